@@ -1,0 +1,16 @@
+//! Compiles the wave IR through LLVM, to CPU machine code or to PTX, and keeps the results on disk.
+//!
+//! This crate knows no AMD instruction, no queue and no HIP.
+
+pub mod cpu;
+pub mod ptx;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no compiler for this processor")]
+    UnsupportedHost,
+    #[error("LLVM failed: {0}")]
+    Llvm(String),
+    #[error("the compiled code cannot be loaded: {0}")]
+    Load(String),
+}
