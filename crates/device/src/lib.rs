@@ -1,0 +1,27 @@
+//! The line between HIP and the hardware: the traits a back end implements, and what all back ends share (commands,
+//! kernel arguments, settings, statistics).
+//!
+//! Nothing here knows HIP's handles, error codes or stream rules, nor how a kernel is translated. The runtime checks a
+//! command once, so a back end sees only valid ones.
+
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod command;
+mod device;
+mod error;
+mod launch;
+mod memory;
+mod queue;
+pub mod settings;
+mod statistics;
+
+pub use arguments::{Apertures, ArgumentTemplate};
+pub use command::{Command, Fill, HostCall, Pattern, Transfer};
+pub use device::{Backend, Description, Device, LoadedKernel, Module, PciAddress};
+pub use error::{Error, Fault, FaultKind, Result};
+pub use launch::{DISPATCH_PACKET_BYTES, Geometry, Launch, Services};
+pub use memory::{Address, Extent, MemoryKind, MemoryUsage, Region};
+pub use queue::{Point, Priority, Queue, Tick, Timestamp};
+pub use settings::Settings;
+pub use statistics::Statistics;
