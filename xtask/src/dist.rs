@@ -1,0 +1,39 @@
+//! Lays out a relocatable anyhip.
+
+use std::{fs, os::unix::fs::symlink, path::Path};
+
+use anyhip_toolchain::{paths, process::CommandExt};
+use anyhow::{Context, Result};
+
+use crate::cargo;
+
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct Profile {
+    /// Use Cargo's dev profile: quick to build, slow to run, with debug assertions
+    #[arg(long)]
+    pub dev: bool,
+}
+
+pub fn build(profile: Profile, dist: &Path) -> Result<()> {
+    if paths::is_packed() {
+        return Ok(());
+    }
+    cargo().args(["build", "--package", "anyhip-capi"]).args((!profile.dev).then_some("--release")).check()?;
+    let built = paths::target().join(if profile.dev { "debug" } else { "release" });
+    install(&built.join("libamdhip64.so"), &dist.join("lib/libamdhip64.so.6"))?;
+    // AMD's libhiprtc, and programs that load HIP at run time, ask for this name.
+    let unversioned = dist.join("lib/libamdhip64.so");
+    if !unversioned.is_symlink() {
+        symlink("libamdhip64.so.6", unversioned)?;
+    }
+    Ok(())
+}
+
+/// Copies by renaming into place, so that a program that has the old file mapped keeps running.
+pub fn install(from: &Path, to: &Path) -> Result<()> {
+    let unfinished = to.with_added_extension("new");
+    (to.parent().map_or(Ok(()), fs::create_dir_all))
+        .and_then(|()| fs::copy(from, &unfinished))
+        .and_then(|_| fs::rename(&unfinished, to))
+        .with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))
+}

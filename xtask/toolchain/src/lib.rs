@@ -1,0 +1,15 @@
+//! What the tests, examples and benchmarks share: where things are, compiling for AMD GPUs, and running on `dist/`.
+//!
+//! This crate uses none of anyhip's own, so it builds before LLVM is installed and sees anyhip only as a user does.
+
+#![forbid(unsafe_code)]
+
+mod compile;
+mod compiler;
+pub mod paths;
+pub mod process;
+mod run;
+
+pub use compile::{Build, assemble};
+pub use compiler::Compiler;
+pub use run::{Engine, Outcome, Run};

@@ -1,0 +1,169 @@
+//! Running a program on anyhip, and checking that its kernels ran where they were meant to.
+
+use std::{
+    env,
+    ffi::OsStr,
+    fmt,
+    path::Path,
+    process::{Command, ExitStatus, Stdio},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::paths;
+
+/// Something that runs kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Engine {
+    /// The CPU, as users have it: interpreted first, then compiled.
+    Tiered,
+    Interpret,
+    Jit,
+    Cuda,
+}
+
+impl Engine {
+    /// Each way of running an instruction.
+    pub const TRANSLATORS: [Self; 3] = [Self::Interpret, Self::Jit, Self::Cuda];
+    /// Each kind of device, with its defaults.
+    pub const BACKENDS: [Self; 2] = [Self::Tiered, Self::Cuda];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Tiered => "cpu",
+            Self::Interpret => "interpret",
+            Self::Jit => "jit",
+            Self::Cuda => "cuda",
+        }
+    }
+
+    pub fn backend(self) -> &'static str {
+        if self == Self::Cuda { "cuda" } else { "cpu" }
+    }
+
+    /// The variables that select it.
+    pub fn variables(self) -> [(&'static str, &'static str); 2] {
+        let engine = if matches!(self, Self::Interpret | Self::Jit) { self.name() } else { "auto" };
+        [("ANYHIP_DEVICES", self.backend()), ("ANYHIP_ENGINE", engine)]
+    }
+
+    /// Whether this machine has the hardware. It does not ask anyhip, so a broken back end fails and is not skipped.
+    pub fn is_present(self) -> bool {
+        self != Self::Cuda
+            || ["/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1"].iter().any(|it| Path::new(it).exists())
+    }
+}
+
+/// One run of a program on `dist/`, under a time limit, with none of the user's own settings.
+pub struct Run {
+    program: Command,
+    engine: Engine,
+    limit: Duration,
+}
+
+impl Run {
+    pub fn new(program: impl AsRef<OsStr>, engine: Engine) -> Self {
+        let mut program = Command::new(program);
+        for (name, _) in env::vars_os() {
+            let ours = ["ANYHIP_", "AMD_", "HIP_", "HSA_", "ROCR_"].map(|it| name.to_string_lossy().starts_with(it));
+            if ours.contains(&true) {
+                program.env_remove(name);
+            }
+        }
+        let mut libraries = paths::dist().join("lib").into_os_string();
+        if let Some(inherited) = env::var_os("LD_LIBRARY_PATH").filter(|inherited| !inherited.is_empty()) {
+            libraries.extend([OsStr::new(":"), &inherited]);
+        }
+        program.env("LD_LIBRARY_PATH", libraries).envs(engine.variables()).env("ANYHIP_STATS", "1");
+        program.env("ANYHIP_CACHE_DIR", paths::target().join("kernel-cache"));
+        Self { program, engine, limit: Duration::from_secs(120) }
+    }
+
+    pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.program.args(arguments);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.program.env(name, value);
+        self
+    }
+
+    pub fn time_limit(mut self, limit: Duration) -> Self {
+        self.limit = limit;
+        self
+    }
+
+    /// The command with its environment and no time limit, for a caller that starts it itself.
+    pub fn into_command(self) -> Command {
+        self.program
+    }
+
+    /// Runs it, however it ends.
+    pub fn outcome(self) -> Result<Outcome> {
+        ensure!(paths::library().exists(), "anyhip is not built: run `cargo xtask dist`");
+        let mut command = Command::new("timeout");
+        command.args(["--foreground", "--kill-after=5", &self.limit.as_secs_f64().to_string()]);
+        command.arg(self.program.get_program()).args(self.program.get_args()).stdin(Stdio::null());
+        for (name, value) in self.program.get_envs() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        let output = command.output().context("cannot start `timeout`")?;
+        let [stdout, stderr] =
+            [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        Ok(Outcome {
+            status: output.status,
+            stdout,
+            stderr,
+            engine: self.engine,
+            command: format!("{:?}", self.program),
+        })
+    }
+
+    /// Runs it, and fails unless it exits with 0.
+    pub fn succeeds(self) -> Result<Outcome> {
+        let outcome = self.outcome()?;
+        ensure!(outcome.status.success(), "{outcome}");
+        Ok(outcome)
+    }
+
+    /// Runs it, and fails unless it exits with 0 having launched a kernel on the engine's back end.
+    pub fn launches(self) -> Result<Outcome> {
+        let outcome = self.succeeds()?;
+        ensure!(outcome.kernels_launched() > 0, "no kernel was launched on {}: {outcome}", outcome.engine.backend());
+        Ok(outcome)
+    }
+}
+
+/// How a run ended. It displays as the command line, the status and all the output.
+pub struct Outcome {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+    engine: Engine,
+    command: String,
+}
+
+impl Outcome {
+    pub fn timed_out(&self) -> bool {
+        self.status.code() == Some(124)
+    }
+
+    /// What `ANYHIP_STATS` counted on the engine's back end.
+    pub fn kernels_launched(&self) -> u64 {
+        let prefix = format!("anyhip: {}: ", self.engine.backend());
+        let count = |line: &str| line.strip_prefix(&prefix)?.split_once(" kernels launched")?.0.parse::<u64>().ok();
+        self.stderr.lines().filter_map(count).sum()
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ending = if self.timed_out() { "timed out".into() } else { self.status.to_string() };
+        write!(f, "{}\n{ending}\n{}{}", self.command, self.stdout, self.stderr)
+    }
+}
