@@ -2,8 +2,12 @@
 //!
 //! This crate knows no AMD instruction, no queue and no HIP.
 
+pub mod cache;
 pub mod cpu;
 pub mod ptx;
+mod variant;
+
+pub use variant::{Alignment, AlignmentHistory, Variant};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
