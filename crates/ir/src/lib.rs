@@ -14,7 +14,9 @@ mod function;
 pub mod launch;
 mod op;
 pub mod passes;
+mod text;
 mod variables;
+mod verify;
 
 pub use build::{Build, Builder, rewrite};
 pub use function::{Block, BlockData, Function, Inst, Terminator, Trap, Value, WaveSize};
@@ -22,4 +24,6 @@ pub use op::{
     Access, AtomicOp, Binary, Compound, Convert, Dimension, FloatCondition, Input, IntCondition, Op, Scope, Space,
     Type, Unary,
 };
+pub use text::ParseError;
 pub use variables::{Variable, Variables};
+pub use verify::VerifyError;
