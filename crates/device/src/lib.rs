@@ -9,6 +9,7 @@
 mod arguments;
 mod command;
 mod device;
+mod dispatch;
 mod error;
 mod launch;
 mod memory;
@@ -19,6 +20,7 @@ mod statistics;
 pub use arguments::{Apertures, ArgumentTemplate};
 pub use command::{Command, Fill, HostCall, Pattern, Transfer};
 pub use device::{Backend, Description, Device, LoadedKernel, Module, PciAddress};
+pub use dispatch::QUEUE_DESCRIPTOR;
 pub use error::{Error, Fault, FaultKind, Result};
 pub use launch::{DISPATCH_PACKET_BYTES, Geometry, Launch, Services};
 pub use memory::{Address, Extent, MemoryKind, MemoryUsage, Region};
