@@ -10,6 +10,7 @@
 pub mod analysis;
 mod build;
 pub mod eval;
+pub mod expand;
 mod function;
 pub mod launch;
 mod op;

@@ -15,5 +15,5 @@ pub fn optimise(mut function: Function) -> Function {
 
 /// Prepares a function, optimised or literal, for the CPU: no compound operation is left, and waiting loops yield.
 pub fn lower(function: &Function) -> Function {
-    function.clone()
+    crate::expand::expand(function, |_, _| false)
 }
