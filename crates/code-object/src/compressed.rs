@@ -63,9 +63,12 @@ impl Header {
         Ok(decoder.take(self.plain_bytes))
     }
 
-    /// Moves `stream` past all that the plain bundle needs.
+    /// Moves `stream` to its end.
     pub fn skip_stream(&self, stream: impl BufRead) -> Result<()> {
-        io::copy(&mut self.decoder(stream)?, &mut io::sink()).map(drop).map_err(damaged)
+        let mut decoder = self.decoder(stream)?;
+        // Asking for more than there is makes the decoder read its trailer.
+        decoder.set_limit(self.plain_bytes + 1);
+        io::copy(&mut decoder, &mut io::sink()).map(drop).map_err(damaged)
     }
 
     /// Decompresses as far as `offset + size` and keeps the last `size` bytes. The buffer grows with what the stream

@@ -127,7 +127,7 @@ pub struct AlignmentHistory {
 }
 
 impl AlignmentHistory {
-    pub const MOST_ALIGNMENTS: usize = 6;
+    pub const MOST_ALIGNMENTS: usize = 7;
 
     pub fn new(kernel: &Kernel) -> Self {
         Self { slots: slots(kernel).collect(), held: AtomicU64::new(u64::MAX), changes: AtomicU32::new(0) }
@@ -159,5 +159,72 @@ impl AlignmentHistory {
             _ => 0,
         };
         Alignment(self.held.fetch_and(kept, Relaxed) & kept)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{collections::HashSet, fs};
+
+    use anyhip_code_object::CodeObject;
+    use anyhip_toolchain::Build;
+
+    use super::*;
+
+    /// Six pointers at 0 to 40, a pointer in a struct at 48, a size at 56, then the hidden arguments from 64.
+    fn kernel() -> Kernel {
+        let source = r#"
+            struct Span { int* first; long length; };
+            extern "C" __attribute__((global)) void k(int* a, int* b, int* c, int* d, int* e, int* f, Span s) {
+                *a = __builtin_amdgcn_workgroup_size_x();
+            }"#;
+        let path = Build::text(source).flags(&["-nogpuinc"]).code_object().unwrap();
+        CodeObject::parse(fs::read(path).unwrap()).unwrap().kernel("k").unwrap()
+    }
+
+    fn word(facts: &Facts, offset: u32) -> Option<(u32, u32)> {
+        facts.arguments.iter().find(|known| known.offset == offset).map(|known| (known.mask, known.bits))
+    }
+
+    #[test]
+    fn hidden_sizes_are_known_but_a_remainder_only_when_it_is_zero() {
+        let dispatch = Dispatch { group_size: [5, 4, 2], ..Dispatch::default() };
+        let facts = Variant::new(&dispatch, [32, 4, 2], [5, 0, 0]).facts(&kernel());
+        assert_eq!(facts.group_size, [5, 4, 2]);
+        assert_eq!(word(&facts, 64), None, "the block count varies");
+        assert_eq!(word(&facts, 76), Some((!0, 4 << 16 | 32)));
+        assert_eq!(word(&facts, 80), Some((0xffff, 2)));
+        assert_eq!(word(&facts, 84), Some((!0, 0)));
+    }
+
+    #[test]
+    fn pointers_are_known_to_be_as_aligned_as_they_are() {
+        let kernel = kernel();
+        let base = 0x7f00_0000_0000_u64;
+        let arguments = [base, base + 4, base + 8, base + 2, 0, base + 1, base + 32, 4096].map(u64::to_le_bytes);
+        let alignment = AlignmentHistory::new(&kernel).observe(arguments.as_flattened());
+        let facts = Variant::typical(&kernel, [64, 1, 1]).with_alignment(alignment).facts(&kernel);
+        let masks = [0, 8, 16, 24, 32, 40, 48, 56].map(|offset| word(&facts, offset).map_or(0, |(mask, _)| mask));
+        assert_eq!(masks, [15, 3, 3, 0, 15, 0, 15, 0]);
+    }
+
+    #[test]
+    fn alignments_are_always_true_and_few() {
+        let kernel = kernel();
+        for seed in 0..20 {
+            let (mut random, history) = (fastrand::Rng::with_seed(seed), AlignmentHistory::new(&kernel));
+            let mut seen = HashSet::new();
+            for _ in 0..200 {
+                let mut pointers = [0x7f00_0000_0000_u64; 8];
+                pointers[random.usize(..8)] += 1 << random.u32(..6);
+                let alignment = history.observe(pointers.map(u64::to_le_bytes).as_flattened());
+                let facts = Variant::typical(&kernel, [1; 3]).with_alignment(alignment).facts(&kernel);
+                for known in facts.arguments.iter().filter(|known| known.offset < 64) {
+                    assert_eq!(pointers[known.offset as usize / 8] as u32 & known.mask, known.bits);
+                }
+                seen.insert(alignment);
+            }
+            assert!(seen.len() <= AlignmentHistory::MOST_ALIGNMENTS);
+        }
     }
 }
