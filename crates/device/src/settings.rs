@@ -174,6 +174,8 @@ pub enum Engine {
     Auto,
     Interpret,
     Jit,
+    /// Interpret with no passes. It is slow, and tells a fault in the passes from one in the lifter.
+    Literal,
 }
 
 impl FromStr for Engine {
@@ -184,7 +186,8 @@ impl FromStr for Engine {
             "auto" => Ok(Self::Auto),
             "interpret" | "interpreter" => Ok(Self::Interpret),
             "jit" => Ok(Self::Jit),
-            _ => Err("the engine is auto, interpret or jit".into()),
+            "literal" => Ok(Self::Literal),
+            _ => Err("the engine is auto, interpret, jit or literal".into()),
         }
     }
 }
@@ -262,7 +265,7 @@ mod tests {
             ("ANYHIP_DEVICES", ",", "no back end"),
             ("ANYHIP_ARCH", "gfx11-generic", "generic"),
             ("ANYHIP_ARCH", "sm_90", "sm_90"),
-            ("ANYHIP_ENGINE", "fast", "auto, interpret or jit"),
+            ("ANYHIP_ENGINE", "fast", "auto, interpret, jit or literal"),
             ("ANYHIP_THREADS", "0", "from 1 to 4096"),
             ("ANYHIP_STATS", "maybe", "1 for on"),
         ] {

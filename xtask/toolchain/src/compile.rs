@@ -129,6 +129,18 @@ pub fn assemble(processor: &str, source: &str, flags: &[&str]) -> Result<PathBuf
     })
 }
 
+/// The lines of `source` that a processor has, as LLVM's assembler prints them. It leaves the others out.
+pub fn accepted_assembly(processor: &str, features: &str, source: &str) -> Result<String> {
+    let path = stored(&("accepted", processor, features, source), |output| {
+        let mut command = Command::new("llvm-mc-22");
+        command.args(["-triple=amdgcn-amd-amdhsa", &format!("-mcpu={processor}"), &format!("-mattr={features}")]);
+        let printed = command.arg(write_beside(output, "s", source)?).output().context("cannot start llvm-mc-22")?;
+        ensure!(printed.status.code().is_some(), "{command:?} failed ({})", printed.status);
+        Ok(fs::write(output, printed.stdout)?)
+    })?;
+    Ok(fs::read_to_string(path)?)
+}
+
 fn relative(path: &Path) -> PathBuf {
     path.strip_prefix(paths::root()).unwrap_or(path).into()
 }

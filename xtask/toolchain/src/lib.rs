@@ -10,6 +10,6 @@ pub mod paths;
 pub mod process;
 mod run;
 
-pub use compile::{Build, assemble};
+pub use compile::{Build, accepted_assembly, assemble};
 pub use compiler::Compiler;
 pub use run::{Engine, Outcome, Run};

@@ -18,6 +18,8 @@ use crate::paths;
 pub enum Engine {
     /// The CPU, as users have it: interpreted first, then compiled.
     Tiered,
+    /// The interpreter, with no passes.
+    Literal,
     Interpret,
     Jit,
     Cuda,
@@ -25,13 +27,14 @@ pub enum Engine {
 
 impl Engine {
     /// Each way of running an instruction.
-    pub const TRANSLATORS: [Self; 3] = [Self::Interpret, Self::Jit, Self::Cuda];
+    pub const TRANSLATORS: [Self; 4] = [Self::Literal, Self::Interpret, Self::Jit, Self::Cuda];
     /// Each kind of device, with its defaults.
     pub const BACKENDS: [Self; 2] = [Self::Tiered, Self::Cuda];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Tiered => "cpu",
+            Self::Literal => "literal",
             Self::Interpret => "interpret",
             Self::Jit => "jit",
             Self::Cuda => "cuda",
@@ -44,7 +47,7 @@ impl Engine {
 
     /// The variables that select it.
     pub fn variables(self) -> [(&'static str, &'static str); 2] {
-        let engine = if matches!(self, Self::Interpret | Self::Jit) { self.name() } else { "auto" };
+        let engine = if matches!(self, Self::Tiered | Self::Cuda) { "auto" } else { self.name() };
         [("ANYHIP_DEVICES", self.backend()), ("ANYHIP_ENGINE", engine)]
     }
 
