@@ -1,11 +1,14 @@
 //! Lays out a relocatable anyhip.
 
-use std::{fs, os::unix::fs::symlink, path::Path};
+use std::{fs, path::Path};
 
 use anyhip_toolchain::{paths, process::CommandExt};
 use anyhow::{Context, Result};
 
 use crate::cargo;
+
+/// The library that holds all of the runtime.
+pub const RUNTIME: &str = "lib/libanyhip.so";
 
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct Profile {
@@ -20,12 +23,8 @@ pub fn build(profile: Profile, dist: &Path) -> Result<()> {
     }
     cargo().args(["build", "--package", "anyhip-capi"]).args((!profile.dev).then_some("--release")).check()?;
     let built = paths::target().join(if profile.dev { "debug" } else { "release" });
-    install(&built.join("libamdhip64.so"), &dist.join("lib/libamdhip64.so.6"))?;
-    // AMD's libhiprtc, and programs that load HIP at run time, ask for this name.
-    let unversioned = dist.join("lib/libamdhip64.so");
-    if !unversioned.is_symlink() {
-        symlink("libamdhip64.so.6", unversioned)?;
-    }
+    install(&built.join("libanyhip.so"), &dist.join(RUNTIME))?;
+    // sonames::link(&dist.join("lib"))?;
     Ok(())
 }
 

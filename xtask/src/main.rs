@@ -4,21 +4,30 @@
 
 #![forbid(unsafe_code)]
 
+mod bench;
+mod debian;
+mod demo;
 mod dist;
 mod pack;
 mod setup;
+mod suites;
 mod test;
 
 use std::{env, process::Command, process::ExitCode};
 
-use anyhip_toolchain::paths;
-use clap::Parser;
+use anyhip_toolchain::{Engine, paths};
+use clap::{
+    Parser,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
 
 use crate::{dist::Profile, setup::Purpose};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Task {
+    /// Install what is missing, build, compile an example for an AMD GPU and run it
+    Demo(Profile),
     /// Install what is missing, then check formatting and lints and run every test
     Test {
         /// Passed to each test executable; formatting and lints are then left out
@@ -27,16 +36,36 @@ enum Task {
     },
     /// Build a relocatable anyhip in dist/
     Dist(Profile),
+    /// Measure anyhip beside other runtimes
+    Bench(bench::Options),
+    /// Run a library's own tests, as Debian built them for AMD GPUs
+    Suites(suites::Options),
     /// Install everything that the other tasks need
     Setup,
     /// Put anyhip and its compiled tests in one archive, for a machine with no Rust or clang
     Pack(pack::Options),
 }
 
+#[derive(clap::Args)]
+struct EngineOption {
+    /// What runs the kernels [default: cuda where there is an NVIDIA GPU, else cpu]
+    #[arg(long, value_parser = PossibleValuesParser::new(Engine::ALL.map(Engine::name)).try_map(|name| name.parse::<Engine>()))]
+    on: Option<Engine>,
+}
+
+impl EngineOption {
+    fn get(&self) -> Engine {
+        self.on.unwrap_or(if Engine::Cuda.is_present() { Engine::Cuda } else { Engine::Tiered })
+    }
+}
+
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Test { filter } => test::run(&filter),
         Task::Dist(profile) => setup::run(Purpose::Build).and_then(|()| dist::build(profile, &paths::dist())),
+        Task::Demo(profile) => demo::run(profile),
+        Task::Bench(options) => bench::run(&options),
+        Task::Suites(options) => suites::run(&options),
         Task::Setup => setup::run(Purpose::Test),
         Task::Pack(options) => pack::run(&options),
     };

@@ -14,7 +14,10 @@ use std::{
 use anyhip_toolchain::{Compiler, paths, process::CommandExt};
 use anyhow::Result;
 
-use crate::{Profile, Purpose, cargo, dist, setup};
+use crate::{
+    Profile, Purpose, bench, cargo, demo, dist, setup,
+    suites::{self, Suite},
+};
 
 const NAME: &str = "anyhip-pack";
 
@@ -28,6 +31,12 @@ pub struct Options {
     /// Pack every program compiled so far, in place of running the tests to learn which they use
     #[arg(long)]
     cached: bool,
+    /// Pack this suite too
+    #[arg(long)]
+    suite: Option<Suite>,
+    /// Of the suite, only the programs whose names contain this; may be repeated
+    #[arg(long, value_name = "TEXT", requires = "suite")]
+    program: Vec<String>,
     /// The archive to write [default: target/anyhip-pack.tar.xz]
     #[arg(long, short)]
     output: Option<PathBuf>,
@@ -43,6 +52,9 @@ pub fn run(options: &Options) -> Result<()> {
             eprintln!("warning: {name} fails here, so the pack may lack some of its programs");
         }
     }
+    for build in bench::programs().into_iter().chain([demo::program()]) {
+        build.program()?;
+    }
 
     let stage = paths::target().join(NAME);
     if stage.exists() {
@@ -52,7 +64,11 @@ pub fn run(options: &Options) -> Result<()> {
     let sources = ["tests", "examples", "benches"].map(|folder| paths::root().join(folder));
     Command::new("cp").arg("-R").args(sources.iter().filter(|folder| folder.exists())).arg(&stage).check()?;
     Command::new("cp").arg("-R").arg(paths::dist()).arg(stage.join("dist")).check()?;
-    strip(&stage.join("dist/lib/libamdhip64.so.6"))?;
+    strip(&stage.join("dist").join(dist::RUNTIME))?;
+    strip(&stage.join("dist/bin/anyhip"))?;
+    if let Some(suite) = options.suite {
+        stage_suite(suite, &options.program, &stage.join(suite.folder()))?;
+    }
     for (name, executable) in tests.into_iter().chain([("xtask".into(), env::current_exe()?)]) {
         let packed = stage.join(paths::PACKED_EXECUTABLES).join(name);
         dist::install(&executable, &packed)?;
@@ -72,7 +88,18 @@ pub fn run(options: &Options) -> Result<()> {
     tar.arg("--directory").arg(paths::target()).arg(NAME).check()?;
     fs::remove_dir_all(stage)?;
     println!("Wrote {} ({} MiB).", archive.display(), fs::metadata(&archive)?.len().div_ceil(1 << 20));
-    println!("Unpack it with `tar xf`, then run `{NAME}/xtask` with `test [FILTER]`, `bench` or `demo`.");
+    println!("Unpack it with `tar xf`, then run `{NAME}/xtask` with `test [FILTER]`, `bench`, `suites` or `demo`.");
+    Ok(())
+}
+
+fn stage_suite(suite: Suite, chosen: &[String], folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder.join("usr"))?;
+    let root = suite.install()?;
+    let parts = ["usr/lib", "usr/libexec"].map(|part| root.join(part));
+    Command::new("cp").arg("-R").args(parts).arg(folder.join("usr")).check()?;
+    for program in suite.programs(folder)?.iter().filter(|program| !suites::is_chosen(program, chosen)) {
+        fs::remove_file(program)?;
+    }
     Ok(())
 }
 

@@ -13,7 +13,10 @@ use anyhip_toolchain::{
 };
 use anyhow::{Context, Result, ensure};
 
-use crate::cargo;
+use crate::{
+    cargo,
+    debian::{Apt, RELEASE},
+};
 
 /// Each needs all that the ones before it do.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -24,10 +27,6 @@ pub enum Purpose {
     Compile,
     Test,
 }
-
-/// The Debian release that has HIP 6's headers, and the packages taken from it.
-const SDK_SUITE: &str = "forky";
-const SDK_PACKAGES: [&str; 2] = ["libamdhip64-dev", "rocm-device-libs-21"];
 
 pub fn run(purpose: Purpose) -> Result<()> {
     if paths::is_packed() {
@@ -90,7 +89,7 @@ fn missing_packages(purpose: Purpose) -> Vec<&'static str> {
     packages.into_iter().filter(|(_, present)| !present).map(|(package, _)| package).collect()
 }
 
-pub fn install_packages(packages: &[&str]) -> Result<()> {
+fn install_packages(packages: &[&str]) -> Result<()> {
     if packages.is_empty() {
         return Ok(());
     }
@@ -125,42 +124,12 @@ pub fn download(destination: &Path, what: &str, fetch: impl FnOnce(&Path) -> Res
     result
 }
 
-/// The Debian mirror that this machine's apt uses.
-pub fn debian_mirror() -> Result<String> {
-    let mut query = Command::new("apt-get");
-    let sources =
-        query.args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Component: main"]).text()?;
-    let mirror =
-        sources.lines().find(|uri| uri.trim_end_matches('/').ends_with("debian") || uri.ends_with("debian.list/"));
-    Ok(mirror.context("apt knows no Debian mirror")?.into())
-}
-
-/// Unpacks the packages with an apt state of its own, so the system's is untouched and root is not needed.
 fn fetch_sdk(scratch: &Path) -> Result<()> {
-    let keyring = "/usr/share/keyrings/debian-archive-keyring.gpg";
-    fs::write(
-        scratch.join("sources.list"),
-        format!("deb [signed-by={keyring}] {} {SDK_SUITE} main\n", debian_mirror()?),
-    )?;
-    fs::create_dir_all(scratch.join("lists/partial"))?;
-    let apt = || {
-        let mut command = Command::new("apt-get");
-        command.current_dir(scratch).args(["-qq", "-oDir::Etc::sourceparts=/dev/null"]);
-        for (setting, name) in [("Etc::sourcelist", "sources.list"), ("State::Lists", "lists"), ("Cache", "")] {
-            command.arg(format!("-oDir::{setting}={}", scratch.join(name).display()));
-        }
-        command
-    };
-    apt().arg("update").text()?;
-    apt().arg("download").args(SDK_PACKAGES).text()?;
-    for entry in fs::read_dir(scratch)? {
-        let path = entry?.path();
-        if path.extension().is_some_and(|extension| extension == "deb") {
-            Command::new("dpkg").arg("--extract").arg(path).arg(scratch.join("done")).check()?;
-        }
-    }
+    let apt = Apt::new(scratch, &[])?;
+    apt.download(&["libamdhip64-dev", "rocm-device-libs-21"])?;
+    apt.unpack_into(&scratch.join("done"))?;
     let version = fs::read_to_string(scratch.join("done/usr/include/hip/hip_version.h"))?;
-    ensure!(version.contains("HIP_VERSION_MAJOR 6"), "Debian's {SDK_SUITE} no longer has HIP 6");
+    ensure!(version.contains("HIP_VERSION_MAJOR 6"), "Debian's {RELEASE} no longer has HIP 6");
     Ok(())
 }
 

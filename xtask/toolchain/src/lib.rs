@@ -12,4 +12,4 @@ mod run;
 
 pub use compile::{Build, accepted_assembly, assemble};
 pub use compiler::Compiler;
-pub use run::{Engine, Outcome, Run};
+pub use run::{Engine, Outcome, Run, kernels_launched};

@@ -2,10 +2,11 @@
 
 use std::{
     env,
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fmt,
     path::Path,
     process::{Command, ExitStatus, Stdio},
+    str::FromStr,
     time::Duration,
 };
 
@@ -26,6 +27,7 @@ pub enum Engine {
 }
 
 impl Engine {
+    pub const ALL: [Self; 5] = [Self::Tiered, Self::Literal, Self::Interpret, Self::Jit, Self::Cuda];
     /// Each way of running an instruction.
     pub const TRANSLATORS: [Self; 4] = [Self::Literal, Self::Interpret, Self::Jit, Self::Cuda];
     /// Each kind of device, with its defaults.
@@ -58,6 +60,20 @@ impl Engine {
     }
 }
 
+impl FromStr for Engine {
+    type Err = anyhow::Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::ALL.into_iter().find(|engine| engine.name() == name).with_context(|| format!("{name:?} is not an engine"))
+    }
+}
+
+/// Reads a line of `ANYHIP_STATS`: a back end, and the kernels launched on one of its devices.
+pub fn kernels_launched(line: &str) -> Option<(&str, u64)> {
+    let (backend, rest) = line.strip_prefix("anyhip: ")?.split_once(": ")?;
+    Some((backend, rest.split_once(" kernels launched")?.0.parse().ok()?))
+}
+
 /// One run of a program on `dist/`, under a time limit, with none of the user's own settings.
 pub struct Run {
     program: Command,
@@ -74,13 +90,14 @@ impl Run {
                 program.env_remove(name);
             }
         }
-        let mut libraries = paths::dist().join("lib").into_os_string();
-        if let Some(inherited) = env::var_os("LD_LIBRARY_PATH").filter(|inherited| !inherited.is_empty()) {
-            libraries.extend([OsStr::new(":"), &inherited]);
-        }
-        program.env("LD_LIBRARY_PATH", libraries).envs(engine.variables()).env("ANYHIP_STATS", "1");
+        program.env("LD_LIBRARY_PATH", library_path(None)).envs(engine.variables()).env("ANYHIP_STATS", "1");
         program.env("ANYHIP_CACHE_DIR", paths::target().join("kernel-cache"));
         Self { program, engine, limit: Duration::from_secs(120) }
+    }
+
+    /// Has the loader look in `folder` too, after anyhip's.
+    pub fn library_folder(self, folder: &Path) -> Self {
+        self.env("LD_LIBRARY_PATH", library_path(Some(folder)))
     }
 
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -142,6 +159,13 @@ impl Run {
     }
 }
 
+/// The user's own folders come last. NVIDIA's driver may be in one of them.
+fn library_path(also: Option<&Path>) -> OsString {
+    let inherited = env::var_os("LD_LIBRARY_PATH").filter(|folders| !folders.is_empty());
+    let folders = [Some(paths::dist().join("lib").into()), also.map(OsString::from), inherited];
+    folders.into_iter().flatten().collect::<Vec<_>>().join(OsStr::new(":"))
+}
+
 /// How a run ended. It displays as the command line, the status and all the output.
 pub struct Outcome {
     pub status: ExitStatus,
@@ -158,9 +182,8 @@ impl Outcome {
 
     /// What `ANYHIP_STATS` counted on the engine's back end.
     pub fn kernels_launched(&self) -> u64 {
-        let prefix = format!("anyhip: {}: ", self.engine.backend());
-        let count = |line: &str| line.strip_prefix(&prefix)?.split_once(" kernels launched")?.0.parse::<u64>().ok();
-        self.stderr.lines().filter_map(count).sum()
+        let counts = self.stderr.lines().filter_map(kernels_launched);
+        counts.filter(|(backend, _)| *backend == self.engine.backend()).map(|(_, count)| count).sum()
     }
 }
 
