@@ -156,8 +156,9 @@ pub trait Build {
         self.push(Op::ReadLane, Type::B32, &[x, lane])
     }
 
+    /// The entry of the first lane in the mask, or of lane 0 if it is empty.
     fn read_first(&self, mask: Value, x: Value) -> Value {
-        self.push(Op::ReadFirst, Type::B32, &[mask, x])
+        self.select(self.any(mask), self.push(Op::ReadFirst, Type::B32, &[mask, x]), self.read_lane(x, self.u32(0)))
     }
 
     fn shuffle(&self, x: Value, lane: Value) -> Value {
@@ -252,6 +253,13 @@ impl Builder {
     pub fn append(&self, block: Block, op: Op, ty: Type, args: &[Value]) -> Value {
         let value = self.create(op, ty, args);
         self.function_mut()[block].body.push(value);
+        value
+    }
+
+    /// Adds an instruction with no operands before all others.
+    pub(crate) fn prepend(&self, op: Op, ty: Type) -> Value {
+        let value = self.create(op, ty, &[]);
+        self.function_mut()[Function::ENTRY].body.insert(0, value);
         value
     }
 

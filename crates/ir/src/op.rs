@@ -87,7 +87,7 @@ pub enum Op {
     Any,
     /// `[B32, uniform lane]`: that lane's entry. The lane counts modulo the wave size.
     ReadLane,
-    /// `[mask, B32]`: the entry of the first lane in the mask, or of lane 0 if it is empty.
+    /// `[mask, B32]`: the entry of the first lane in the mask, or any value if it is empty.
     ReadFirst,
     /// `[B32, lane]`: each lane reads the entry of the lane it names, modulo the wave size.
     Shuffle,

@@ -76,8 +76,7 @@ impl Variables {
         let mut phis: SecondaryMap<Block, Vec<(Variable, Value)>> = SecondaryMap::new();
         let mut holds: FxHashMap<Variable, Value> = FxHashMap::default();
         for (&variable, &ty) in &types {
-            let undefined = builder.create(Op::Undefined, ty, &[]);
-            builder.function_mut()[Function::ENTRY].body.insert(0, undefined);
+            let undefined = builder.prepend(Op::Undefined, ty);
             holds.insert(variable, undefined);
             let mut work = writers.remove(&variable).unwrap_or_default();
             let mut placed = EntitySet::new();

@@ -1,9 +1,18 @@
 //! Facts about a function that passes and back ends share. None changes the function.
 
+mod bits;
+pub(crate) mod demand;
 mod dominators;
+pub(crate) mod formula;
+mod independence;
 mod liveness;
+pub(crate) mod masks;
+mod riding;
 mod uniformity;
 
+pub use bits::{Bits, KnownBits};
+pub use independence::Independence;
+pub(crate) use masks::Masks;
 pub use dominators::{Dominators, reverse_postorder};
 pub use liveness::Liveness;
 pub use uniformity::Uniformity;

@@ -1,19 +1,67 @@
 //! The passes, and the order they run in.
 
+mod inductions;
+mod masks;
+mod merges;
+mod scratch;
+mod simplify;
 mod specialise;
 mod tidy;
+mod votes;
+mod yields;
 
-pub use specialise::{Facts, KnownArgument, specialise};
+use simplify::{Pairs, simplify};
+pub use specialise::{Facts, KnownArgument};
 
-use crate::Function;
+use crate::{Compound, Function, Type, expand::expand};
 
 /// Recovers what the compiler knew. Every engine starts from the result.
-pub fn optimise(mut function: Function) -> Function {
-    function.tidy();
-    function
+pub fn optimise(function: Function) -> Function {
+    // The first round turns masks into booleans, and the second sees through the phis that this made trivial.
+    let mut function = checked("masks", simplify(&simplify(&function, Pairs::Apart), Pairs::Apart));
+    if scratch::can_promote_scratch(&function) {
+        function = checked("scratch", simplify(&scratch::promote_scratch(function), Pairs::Apart));
+    }
+    if function.blocks.len() > 1 {
+        function = checked("loop masks", simplify(&masks::recover_masks(function), Pairs::Apart));
+        function = checked("votes", votes::settle_votes(&function));
+    }
+    function = checked("merges", merges::drop_merges(function));
+    checked("pairs", simplify(&simplify(&function, Pairs::Apart), Pairs::Joined))
 }
 
-/// Prepares a function, optimised or literal, for the CPU: no compound operation is left, and waiting loops yield.
+/// Folds in what is known at launch.
+pub fn specialise(function: &Function, facts: &Facts) -> Function {
+    let function = simplify(&specialise::apply_facts(function, facts), Pairs::Joined);
+    checked("specialise", simplify(&function, Pairs::Joined))
+}
+
+/// Prepares a function, optimised or literal, for the interpreter: no compound operation is left, and waiting loops
+/// yield.
 pub fn lower(function: &Function) -> Function {
-    crate::expand::expand(function, |_, _| false)
+    let mut function = expand(function, |_, _| false);
+    function.tidy();
+    checked("lower", yields::place_yields(function))
+}
+
+/// [`lower`] for compiled CPU code, where it pays to simplify the expansions and to keep counters scalar.
+pub fn lower_for_vectors(function: &Function) -> Function {
+    let function = inductions::split_inductions(expand(function, |_, _| false));
+    checked("lower", yields::place_yields(simplify(&function, Pairs::Apart)))
+}
+
+/// [`lower`] for a GPU's threads, which keeps the compound operations that it has instructions for.
+pub fn lower_for_threads(function: &Function, keep: impl Fn(Compound, Type) -> bool) -> Function {
+    let function = simplify(&expand(function, keep), Pairs::Apart);
+    checked("lower", yields::place_yields(merges::expose_load_votes(function)))
+}
+
+/// Debug builds verify each pass's result.
+fn checked(pass: &str, function: Function) -> Function {
+    if cfg!(debug_assertions)
+        && let Err(error) = function.verify()
+    {
+        panic!("the pass \"{pass}\" broke {}: {error}", function.name);
+    }
+    function
 }

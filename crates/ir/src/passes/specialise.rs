@@ -27,7 +27,7 @@ impl Facts {
     }
 }
 
-pub fn specialise(function: &Function, facts: &Facts) -> Function {
+pub fn apply_facts(function: &Function, facts: &Facts) -> Function {
     let lanes = function.wave.lanes();
     let waves = facts.work_items().div_ceil(lanes);
     rewrite(function, |b, _, inst| match inst.op {
@@ -37,9 +37,7 @@ pub fn specialise(function: &Function, facts: &Facts) -> Function {
         Op::Input(Input::Live) => Some(b.lt_u(work_item(b, waves, lanes), b.u32(facts.work_items()))),
         Op::Input(Input::LocalId(axis)) => Some(local_id(b, facts.group_size, axis, waves, lanes)),
         Op::Argument(offset) => {
-            let known = facts.arguments.iter().find(|known| known.offset == offset)?;
-            let unknown = b.and(b.push(inst.op, inst.ty, &[]), b.u32(!known.mask));
-            Some(b.or(unknown, b.u32(known.bits & known.mask)))
+            facts.arguments.iter().find(|known| (known.offset, known.mask) == (offset, u32::MAX)).map(|known| b.u32(known.bits))
         }
         _ => None,
     })

@@ -1,0 +1,229 @@
+//! Where lanes may run as independent threads, and where such threads must wait for each other.
+//!
+//! A region runs per lane if idle lanes need not ride along, and no lane in it can see another: through a cross-lane
+//! operation, or through memory, where lockstep orders all lanes' accesses with no barrier.
+
+use cranelift_entity::{EntityRef, SecondaryMap};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{
+    Dominators, Masks,
+    demand::Demands,
+    riding::{Region, is_idle_in},
+};
+use crate::{Block, Function, Op, Space, Value};
+
+/// Larger regions stay in lockstep, which bounds the work for deeply nested code.
+const REGION_BLOCKS: usize = 200;
+
+pub struct Independence {
+    /// Blocks whose branch on `any(x)` may be each lane's own branch on `x`.
+    per_lane: FxHashSet<Block>,
+    meet_before: FxHashSet<Value>,
+    meet_at_end: FxHashSet<Block>,
+}
+
+impl Independence {
+    pub fn new(function: &Function) -> Self {
+        let mut masks = Masks::new(function);
+        let demands = Demands::new(&mut masks);
+        let post_dominators = Dominators::backward(function);
+        let mut regions = Vec::new();
+        for (block, data) in &function.blocks {
+            if let Some(vote) = data.terminator.condition().filter(|&condition| function[condition].op == Op::Any)
+                && let Some(region) = region(function, &masks.dominators, &post_dominators, block)
+                && is_self_contained(function, &region)
+                && is_idle_in(&mut masks, &demands, &region, function[vote].args[0])
+            {
+                regions.push(region);
+            }
+        }
+        keep_consistent(function, &mut regions);
+
+        let per_lane = regions.iter().map(|region| region.branch).collect();
+        let divergent = regions.iter().flat_map(|region| region.blocks.iter().copied()).collect();
+        let mut independence = Self { per_lane, meet_before: FxHashSet::default(), meet_at_end: FxHashSet::default() };
+        independence.place_meetings(function, masks.dominators.order(), &divergent);
+        independence
+    }
+
+    pub fn branches_per_lane(&self, block: Block) -> bool {
+        self.per_lane.contains(&block)
+    }
+
+    /// Whether all lanes must have made their earlier accesses before any makes this one.
+    pub fn meets_before(&self, access: Value) -> bool {
+        self.meet_before.contains(&access)
+    }
+
+    /// The same, before the block's terminator.
+    pub fn meets_at_end(&self, block: Block) -> bool {
+        self.meet_at_end.contains(&block)
+    }
+
+    fn place_meetings(&mut self, function: &Function, order: &[Block], divergent: &FxHashSet<Block>) {
+        // What a lane may do from each divergent block until it is back in lockstep.
+        let mut ahead: SecondaryMap<Block, Traffic> = SecondaryMap::new();
+        let beyond = |ahead: &SecondaryMap<Block, Traffic>, block: Block| {
+            function[block].terminator.successors().fold(Traffic::NONE, |all, next| all.with(ahead[next]))
+        };
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for &block in order.iter().rev().filter(|&&block| divergent.contains(&block)) {
+                let all = function[block].body.iter().fold(beyond(&ahead, block), |all, &v| all.with(Traffic::of(function[v].op)));
+                changed |= std::mem::replace(&mut ahead[block], all) != all;
+            }
+        }
+        flow(function, order, |block, pending| {
+            let in_lockstep = !divergent.contains(&block);
+            let pending = through(function, block, pending, |access| {
+                in_lockstep && {
+                    self.meet_before.insert(access);
+                    true
+                }
+            });
+            if in_lockstep && pending.conflicts_with(beyond(&ahead, block)) {
+                self.meet_at_end.insert(block);
+                return Traffic::NONE;
+            }
+            pending
+        });
+    }
+}
+
+fn region(function: &Function, dominators: &Dominators, post_dominators: &Dominators, branch: Block) -> Option<Region> {
+    let join = Some(post_dominators.parent(branch)?).filter(|join| join.index() < function.blocks.len());
+    let mut blocks = FxHashSet::default();
+    let mut work: Vec<Block> = function[branch].terminator.successors().collect();
+    while let Some(block) = work.pop() {
+        if Some(block) != join && blocks.insert(block) {
+            work.extend(function[block].terminator.successors());
+        }
+        if blocks.len() > REGION_BLOCKS {
+            return None;
+        }
+    }
+    let mut blocks = Vec::from_iter(blocks);
+    blocks.sort_unstable_by_key(|&block| dominators.rank(block));
+    Some(Region { branch, blocks, join })
+}
+
+/// Votes are left to [`keep_consistent`], since those that become branches of single lanes go away.
+fn is_self_contained(function: &Function, region: &Region) -> bool {
+    let is_private = |op: Op| match op {
+        Op::Load(access) | Op::Store(access) => !access.coherent,
+        Op::Clock => false,
+        _ => op == Op::Any || !(op.crosses_lanes() || op.has_effect()),
+    };
+    let mut contained = region.blocks.iter().flat_map(|&block| &function[block].body).all(|&v| is_private(function[v].op));
+    if contained {
+        flow(function, &region.blocks, |block, pending| through(function, block, pending, |_| std::mem::take(&mut contained)));
+    }
+    contained
+}
+
+/// Drops regions that hold a vote of the whole wave, or that end inside a region they did not start in.
+fn keep_consistent(function: &Function, regions: &mut Vec<Region>) {
+    let operands: FxHashSet<Value> = function.values().flat_map(|value| function[value].args.iter().copied()).collect();
+    loop {
+        let per_lane: FxHashSet<Block> = regions.iter().map(|region| region.branch).collect();
+        let mut votes = operands.clone();
+        let in_lockstep = function.blocks.iter().filter(|&(block, _)| !per_lane.contains(&block));
+        votes.extend(in_lockstep.filter_map(|(_, data)| data.terminator.condition()));
+        let mut within: SecondaryMap<Block, Vec<Block>> = SecondaryMap::new();
+        for region in regions.iter() {
+            region.blocks.iter().for_each(|&block| within[block].push(region.branch));
+        }
+
+        let count = regions.len();
+        regions.retain(|region| {
+            let mut values = region.blocks.iter().flat_map(|&block| &function[block].body);
+            let encloses = |outer: &Block| *outer == region.branch || within[region.branch].contains(outer);
+            !values.any(|&value| function[value].op == Op::Any && votes.contains(&value))
+                && region.join.is_none_or(|join| within[join].iter().all(encloses))
+        });
+        if regions.len() == count {
+            return;
+        }
+    }
+}
+
+/// Accesses made since the lanes last met, with a bit for global memory and one for LDS.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Traffic {
+    reads: u8,
+    writes: u8,
+}
+
+impl Traffic {
+    const NONE: Self = Self { reads: 0, writes: 0 };
+
+    fn of(op: Op) -> Self {
+        let space = match op.space() {
+            Some(Space::Global) => 1,
+            Some(Space::Lds) => 2,
+            _ => 0,
+        };
+        match op {
+            Op::Load(access) if !access.coherent => Self { reads: space, writes: 0 },
+            // One lane may fence, or poll a flag, on behalf of the whole wave.
+            Op::Load(_) | Op::Fence(_) => Self { reads: 0, writes: 3 },
+            _ => Self { reads: 0, writes: space },
+        }
+    }
+
+    fn with(self, other: Self) -> Self {
+        Self { reads: self.reads | other.reads, writes: self.writes | other.writes }
+    }
+
+    fn conflicts_with(self, next: Self) -> bool {
+        (self.writes & (next.reads | next.writes)) | (self.reads & next.writes) != 0
+    }
+}
+
+/// Carries pending traffic along the edges among `blocks` until it stops growing.
+fn flow(function: &Function, blocks: &[Block], mut transfer: impl FnMut(Block, Traffic) -> Traffic) {
+    let mut after: FxHashMap<Block, Traffic> = Default::default();
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for &block in blocks {
+            let sources = function[block].predecessors.iter().filter_map(|from| after.get(from));
+            let pending = transfer(block, sources.fold(Traffic::NONE, |all, &more| all.with(more)));
+            let known = after.entry(block).or_default();
+            changed |= std::mem::replace(known, known.with(pending)) != *known;
+        }
+    }
+}
+
+/// Calls `meet` at each access that conflicts with a pending one; it says whether the lanes meet there.
+fn through(function: &Function, block: Block, mut pending: Traffic, mut meet: impl FnMut(Value) -> bool) -> Traffic {
+    // A store cannot be moved above a load that it depends on, so this block's loads are tracked one by one: each
+    // value has a bit for each of the latest that it is made from.
+    let mut loads: Vec<Traffic> = Vec::new();
+    let mut sources: FxHashMap<Value, u64> = Default::default();
+    let all = |pending, loads: &[Traffic], except: u64| {
+        loads.iter().enumerate().filter(|(bit, _)| except >> bit & 1 == 0).fold(pending, |all: Traffic, (_, &load)| all.with(load))
+    };
+    for &value in &function[block].body {
+        let (inst, traffic) = (&function[value], Traffic::of(function[value].op));
+        let mut made_from = inst.args.iter().filter_map(|arg| sources.get(arg)).fold(0, |all, bits| all | bits);
+        let conflicts = traffic != Traffic::NONE && all(pending, &loads, made_from).conflicts_with(traffic);
+        let met = inst.op.suspends() || (conflicts && meet(value));
+        if met || loads.len() == 64 {
+            pending = if met { Traffic::NONE } else { all(pending, &loads, 0) };
+            loads.clear();
+            sources.clear();
+            made_from = 0;
+        }
+        if traffic.reads != 0 {
+            made_from |= 1 << loads.len();
+            loads.push(traffic);
+        } else {
+            pending = pending.with(traffic);
+        }
+        if made_from != 0 {
+            sources.insert(value, made_from);
+        }
+    }
+    all(pending, &loads, 0)
+}

@@ -1,0 +1,211 @@
+//! Proves that a lane need not follow its wave.
+//!
+//! At a branch on `any(x)`, a lane where `x` is false rides along if another lane wants to go in. We run the region
+//! symbolically for such a lane. If it stores nothing, and reaches the join with the same observable values on every
+//! path, it may as well go there at once.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{
+    Masks,
+    demand::Demands,
+    formula::Formula,
+    masks::{combine, later_atom, value_of},
+};
+use crate::{Block, Op, Type, Value};
+
+/// Sweeps after which a region that has not settled counts as unproved.
+const SWEEPS: u32 = 10;
+
+/// The blocks between a branch and the point where its two sides meet again.
+pub struct Region {
+    pub branch: Block,
+    /// In reverse postorder. It includes the branch's own block if that is a loop's exit.
+    pub blocks: Vec<Block>,
+    /// `None` if the sides meet only at the kernel's end.
+    pub join: Option<Block>,
+}
+
+/// What a value is for the rider, in terms of values as they were at the branch.
+#[derive(Clone, Copy, PartialEq)]
+enum Symbol {
+    /// Its `later_atom`s are booleans of which nothing is known.
+    Bool(Formula),
+    Same(Value),
+    Changed,
+}
+
+struct Ride<'a, 'f> {
+    masks: &'a mut Masks<'f>,
+    /// What holds for the rider at the branch. Formulas are kept false outside it, so that they compare by index.
+    given: Formula,
+    branch: Block,
+    /// The branch, and the blocks it reaches without going round its loop. They see a value of that loop either as
+    /// it was or as a later trip left it.
+    tail: FxHashSet<Block>,
+    visited: FxHashSet<Block>,
+    symbols: FxHashMap<Value, Symbol>,
+}
+
+pub fn is_idle_in(masks: &mut Masks, demands: &Demands, region: &Region, wanted: Value) -> bool {
+    let (function, branch) = (masks.function, region.branch);
+    let mut tail = FxHashSet::from_iter([branch]);
+    let mut headers = Vec::new();
+    for &block in [branch].iter().chain(region.blocks.iter().filter(|&&block| block != branch)) {
+        for next in function[block].terminator.successors().filter(|&next| Some(next) != region.join) {
+            if !masks.dominators.retreats(block, next) {
+                tail.extend(tail.contains(&block).then_some(next));
+            } else if !masks.dominators.dominates(next, block) {
+                return false;
+            } else if masks.dominators.dominates(next, branch) && !headers.contains(&next) {
+                headers.push(next);
+            }
+        }
+    }
+    if headers.len() > 1 {
+        return false;
+    }
+
+    let given = masks.formulas.and_not(masks.state(branch), masks.of(wanted));
+    let visited = FxHashSet::from_iter([branch]);
+    let mut ride = Ride { masks, given, branch, tail, visited, symbols: FxHashMap::default() };
+    let mut order = region.blocks.clone();
+    order.sort_by_key(|block| !ride.tail.contains(block) || *block == branch);
+    given != Formula::UNKNOWN
+        && (0..SWEEPS).any(|_| !ride.sweep(&order, headers.first().copied()))
+        && order.iter().all(|&block| ride.stores_nothing(block))
+        && region.join.is_none_or(|join| ride.arrives_unchanged(join, demands))
+}
+
+impl Ride<'_, '_> {
+    fn before(&mut self, value: Value) -> Symbol {
+        match self.masks.function[value].ty {
+            Type::Bool => self.boolean(value, self.masks.of(value)),
+            _ => Symbol::Same(value),
+        }
+    }
+
+    fn unknown(&mut self, value: Value) -> Symbol {
+        match self.masks.function[value].ty {
+            Type::Bool => self.boolean(value, Formula::UNKNOWN),
+            _ => Symbol::Changed,
+        }
+    }
+
+    fn boolean(&mut self, value: Value, formula: Formula) -> Symbol {
+        Symbol::Bool(match self.masks.formulas.and(self.given, formula) {
+            Formula::UNKNOWN => {
+                let free = self.masks.formulas.atom(later_atom(value));
+                self.masks.formulas.and(self.given, free)
+            }
+            formula => formula,
+        })
+    }
+
+    /// Whether it is the same on every trip round a loop of the region.
+    fn is_fixed(&self, symbol: Symbol) -> bool {
+        match symbol {
+            Symbol::Bool(formula) => (self.masks.formulas.support(formula, usize::MAX))
+                .is_some_and(|atoms| atoms.iter().all(|&atom| atom != later_atom(value_of(atom)))),
+            other => other != Symbol::Changed,
+        }
+    }
+
+    /// `may_be_old` says that the use can be reached from the branch without passing the definition.
+    fn read(&mut self, value: Value, may_be_old: bool) -> Symbol {
+        let Some(&new) = self.symbols.get(&value) else { return self.before(value) };
+        let precedes = self.masks.dominators.dominates(self.masks.homes[value], self.branch);
+        if may_be_old && precedes && new != self.before(value) { self.unknown(value) } else { new }
+    }
+
+    fn read_inside(&mut self, value: Value, block: Block) -> Symbol {
+        self.read(value, block != self.branch && self.tail.contains(&block))
+    }
+
+    /// What the visited edges into the block bring for a phi or a value that lives through.
+    fn incoming(&mut self, value: Value, block: Block) -> Symbol {
+        let function = self.masks.function;
+        let is_phi = function[value].op == Op::Phi && self.masks.homes[value] == block;
+        let mut found = None;
+        for (edge, from) in function[block].predecessors.iter().enumerate() {
+            if self.visited.contains(from) {
+                let symbol = self.read(if is_phi { function[value].args[edge] } else { value }, self.tail.contains(from));
+                if *found.get_or_insert(symbol) != symbol {
+                    return self.unknown(value);
+                }
+            }
+        }
+        found.unwrap_or_else(|| self.unknown(value))
+    }
+
+    /// Says whether anything changed.
+    fn sweep(&mut self, order: &[Block], header: Option<Block>) -> bool {
+        let function = self.masks.function;
+        let mut changed = false;
+        for &block in order {
+            let phis: Vec<_> = function[block].phis.iter().map(|&phi| (phi, self.incoming(phi, block))).collect();
+            for (phi, mut symbol) in phis {
+                let moved = self.symbols.get(&phi).is_some_and(|&earlier| earlier != symbol);
+                if moved || (Some(block) == header && !self.is_fixed(symbol)) {
+                    symbol = self.unknown(phi);
+                }
+                changed |= self.symbols.insert(phi, symbol) != Some(symbol);
+            }
+            for &value in &function[block].body {
+                let symbol = self.evaluate(value, block);
+                changed |= self.symbols.insert(value, symbol) != Some(symbol);
+            }
+            changed |= self.visited.insert(block);
+        }
+        changed
+    }
+
+    fn evaluate(&mut self, value: Value, block: Block) -> Symbol {
+        let inst = &self.masks.function[value];
+        if inst.ty != Type::Bool && inst.op != Op::Select {
+            return Symbol::Changed;
+        }
+        let operands: Vec<Symbol> = inst.args.iter().map(|&arg| self.read_inside(arg, block)).collect();
+        if inst.ty != Type::Bool {
+            return match operands[0] {
+                Symbol::Bool(Formula::FALSE) => operands[2],
+                Symbol::Bool(formula) if formula == self.given => operands[1],
+                _ => Symbol::Changed,
+            };
+        }
+        let of = |arg| match inst.args.iter().position(|&other| other == arg).map(|place| operands[place]) {
+            Some(Symbol::Bool(formula)) => formula,
+            _ => Formula::UNKNOWN,
+        };
+        let formula = combine(&mut self.masks.formulas, inst.op, &inst.args, of);
+        self.boolean(value, formula.unwrap_or(Formula::UNKNOWN))
+    }
+
+    fn stores_nothing(&mut self, block: Block) -> bool {
+        let function = self.masks.function;
+        function[block].body.iter().map(|&value| &function[value]).filter(|inst| inst.op.has_effect()).all(|inst| {
+            inst.args.first().is_some_and(|&mask| self.read_inside(mask, block) == Symbol::Bool(Formula::FALSE))
+        })
+    }
+
+    fn arrives_unchanged(&mut self, join: Block, demands: &Demands) -> bool {
+        demands.at_start(join).iter().all(|&(value, demand)| {
+            let symbol = self.incoming(value, join);
+            self.is_fixed(symbol) || self.is_never_wanted(demand, join)
+        })
+    }
+
+    fn is_never_wanted(&mut self, demand: Formula, join: Block) -> bool {
+        let atoms = self.masks.formulas.support(demand, usize::MAX).unwrap_or_default();
+        let symbols: Vec<Symbol> = atoms.iter().map(|&atom| self.incoming(value_of(atom), join)).collect();
+        let fixed: Vec<bool> = symbols.iter().map(|&symbol| self.is_fixed(symbol)).collect();
+        let wanted = self.masks.formulas.substitute(demand, |_, atom| {
+            let place = atoms.partition_point(|&other| other < atom);
+            match symbols[place] {
+                Symbol::Bool(formula) if fixed[place] => Some(formula),
+                _ => None,
+            }
+        });
+        self.masks.formulas.excludes(self.given, wanted)
+    }
+}

@@ -1,0 +1,75 @@
+//! The compiler's expansions of division and square root, as the operations again.
+//!
+//! Both are correctly rounded, as ours are. No other float rule changes a rounding.
+
+use super::Simplifier;
+use crate::{Binary, Build, Compound, FloatCondition, Op, Type, Unary, Value};
+
+const SQRT: Op = Op::Unary(Unary::Sqrt);
+
+/// The condition with its operands swapped.
+pub fn mirrored(condition: FloatCondition) -> FloatCondition {
+    let FloatCondition(outcomes) = condition;
+    FloatCondition((outcomes & 0b1010) | (outcomes & 1) << 2 | (outcomes & 4) >> 2)
+}
+
+impl Simplifier {
+    pub(super) fn float_binary(&self, op: Binary, x: Value, y: Value) -> Option<Value> {
+        (matches!(op, Binary::FMin | Binary::FMax) && x == y).then_some(x)
+    }
+
+    pub(super) fn division(&self, op: Compound, args: &[Value]) -> Option<Value> {
+        let (Compound::DivFixup, &[quotient, denominator, numerator]) = (op, args) else { return None };
+        let ty = self.ty(quotient);
+        if self.op(quotient) != Op::Compound(Compound::DivFmas) {
+            return None;
+        }
+        let step = |op, x| self.compound(op, &[x, denominator, numerator]);
+        let (d, n) = (step(Compound::DivScale, denominator), step(Compound::DivScale, numerator));
+        let refine = |r| self.fma(self.fma(self.fneg(d), r, self.float(ty, 1.0)), r, r);
+        let remainder = |q| self.fma(self.fneg(d), q, n);
+        let mut r = refine(self.compound(Compound::Reciprocal, &[d]));
+        let q = if ty == Type::B64 {
+            r = refine(r);
+            self.fmul(n, r)
+        } else {
+            self.fma(remainder(self.fmul(n, r)), r, self.fmul(n, r))
+        };
+        let flag = step(Compound::DivScaleFlag, numerator);
+        let last = |x, y| self.compound(Compound::DivFmas, &[x, y, q, flag]) == quotient;
+        (last(remainder(q), r) || last(r, remainder(q))).then(|| self.fdiv(numerator, denominator))
+    }
+
+    /// The `f32` square root has three steps, each ending in a select: it moves an estimate by one ULP if a neighbour
+    /// is nearer, undoes the scaling of a tiny operand, and passes zero and infinity through.
+    pub(super) fn square_root(&self, condition: Value, x: Value, y: Value) -> Option<Value> {
+        if self.ty(x) != Type::B32 {
+            return None;
+        }
+        self.corrected_root(condition, x, y).or_else(|| self.unscaled_root(condition, x, y))
+    }
+
+    fn corrected_root(&self, condition: Value, up: Value, rest: Value) -> Option<Value> {
+        let (estimate, 1) = self.with_constant(up, Binary::Add)? else { return None };
+        let [radicand] = self.operands(estimate, Op::Compound(Compound::Root))?;
+        self.before_scaling(radicand)?;
+        let down = self.sub(estimate, self.u32(1));
+        let excess = |condition, neighbour| self.fcompare(condition, self.fma(self.fneg(neighbour), estimate, radicand), self.u32(0));
+        let at_most = FloatCondition::LESS.or(FloatCondition::EQUAL);
+        let expected = (excess(FloatCondition::GREATER, up), self.select(excess(at_most, down), down, estimate));
+        ((condition, rest) == expected).then(|| self.unary(Unary::Sqrt, radicand))
+    }
+
+    fn unscaled_root(&self, tiny: Value, reduced: Value, root: Value) -> Option<Value> {
+        let [radicand] = self.operands(root, SQRT)?;
+        let (condition, x) = self.before_scaling(radicand)?;
+        (condition == tiny && reduced == self.fmul(root, self.float(Type::B32, 2f64.powi(-16)))).then(|| self.unary(Unary::Sqrt, x))
+    }
+
+    /// The test and the operand, if `scaled` is the operand made large enough that no residual underflows.
+    fn before_scaling(&self, scaled: Value) -> Option<(Value, Value)> {
+        let [tiny, enlarged, x] = self.operands(scaled, Op::Select)?;
+        let power = |exponent| self.float(Type::B32, 2f64.powi(exponent));
+        (tiny == self.fcompare(FloatCondition::LESS, x, power(-96)) && enlarged == self.fmul(x, power(32))).then_some((tiny, x))
+    }
+}
