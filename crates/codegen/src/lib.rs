@@ -2,10 +2,14 @@
 //!
 //! This crate knows no AMD instruction, no queue and no HIP.
 
+mod arithmetic;
+mod bounds;
 pub mod cache;
 pub mod cpu;
+mod inputs;
 pub mod ptx;
 mod variant;
+mod writer;
 
 pub use variant::{Alignment, AlignmentHistory, Variant};
 
@@ -14,7 +18,7 @@ pub enum Error {
     #[error("there is no compiler for this processor")]
     UnsupportedHost,
     #[error("LLVM failed: {0}")]
-    Llvm(String),
+    Llvm(#[from] anyhip_llvm::CompileError),
     #[error("the compiled code cannot be loaded: {0}")]
     Load(String),
 }

@@ -1,45 +1,86 @@
 //! A kernel as SIMD machine code for this CPU.
+//!
+//! A wave is split into parts as wide as the CPU's vectors, and one call runs all waves of one workgroup.
 
-use std::ops::Range;
+mod cross_lane;
+mod link;
+mod memory;
+mod program;
+mod shapes;
+mod values;
+mod waves;
+
+use std::sync::LazyLock;
 
 use anyhip_ir::{
-    Function, Trap,
-    launch::{Dispatch, Engine, Scheduler},
-    passes::Facts,
+    Function,
+    passes::{self, Facts},
+};
+use anyhip_llvm::{Machine, Output};
+pub use program::Program;
+
+use crate::{
+    Error,
+    bounds::{Scratch, place_accesses},
 };
 
-use crate::Error;
+/// Our own passes have done the algebra. LLVM's would turn full-width masks back into vectors of bits, which AVX2
+/// has to pack and unpack at every block.
+const PASSES: &str = "function(mem2reg,early-cse<memssa>,instsimplify,simplifycfg,loop-mssa(licm),early-cse<memssa>,adce)";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Vectors {
+    /// Eight lanes, with masks as wide as the data.
+    Avx2,
+    /// Sixteen lanes, with mask registers and scatters.
+    Avx512,
+}
+
+impl Vectors {
+    fn lanes(self) -> u32 {
+        if self == Vectors::Avx2 { 8 } else { 16 }
+    }
+}
+
+struct Host {
+    processor: String,
+    features: String,
+    vectors: Vectors,
+    /// All of the above, for cache keys.
+    name: String,
+}
+
+static HOST: LazyLock<Option<Host>> = LazyLock::new(|| {
+    let (processor, features) = anyhip_llvm::host_processor();
+    let has = |names: &[&str]| names.iter().all(|name| features.split(',').any(|feature| feature.strip_prefix('+') == Some(name)));
+    // Anything less would need calls into the C library, for fused multiply-adds above all.
+    has(&["avx2", "fma", "f16c", "bmi2"]).then_some(())?;
+    let vectors = if has(&["avx512f", "avx512bw", "avx512dq", "avx512vl"]) { Vectors::Avx512 } else { Vectors::Avx2 };
+    // LLVM's alternative to a masked gather is a branch for each lane, which is slower on every CPU.
+    let features = features + ",+fast-gather,-prefer-256-bit";
+    Some(Host { name: format!("{processor} {features}"), processor, features, vectors })
+});
 
 /// Names the processor that [`compile`] writes code for, or gives `None` if it has no compiler.
 pub fn host() -> Option<&'static str> {
-    None
+    HOST.as_ref().map(|host| host.name.as_str())
 }
 
 /// Compiles an optimised function to bytes for [`Program::load`].
-pub fn compile(_function: &Function, _facts: &Facts) -> Result<Vec<u8>, Error> {
-    Err(Error::UnsupportedHost)
+pub fn compile(function: &Function, facts: &Facts) -> Result<Vec<u8>, Error> {
+    let (object, frame) = generate(function, facts, Output::Object)?;
+    program::package(&object, frame)
 }
 
 /// The LLVM IR that [`compile`] generates code from.
-pub fn llvm_ir(_function: &Function, _facts: &Facts) -> Result<String, Error> {
-    Err(Error::UnsupportedHost)
+pub fn llvm_ir(function: &Function, facts: &Facts) -> Result<String, Error> {
+    Ok(String::from_utf8_lossy(&generate(function, facts, Output::Ir)?.0).into_owned())
 }
 
-/// Compiled code in executable memory.
-pub enum Program {}
-
-impl Program {
-    pub fn load(_compiled: &[u8]) -> Result<Self, Error> {
-        Err(Error::UnsupportedHost)
-    }
-}
-
-impl Engine for Program {
-    fn workspace_bytes(&self, _: &Dispatch) -> usize {
-        match *self {}
-    }
-
-    unsafe fn run(&self, _: &Dispatch, _: Range<u64>, _: *mut u8, _: &mut dyn Scheduler) -> Result<(), Trap> {
-        match *self {}
-    }
+fn generate(function: &Function, facts: &Facts, output: Output) -> Result<(Vec<u8>, program::Frame), Error> {
+    let host = HOST.as_ref().ok_or(Error::UnsupportedHost)?;
+    let function = place_accesses(&passes::specialise(function, facts), facts, Scratch::Shared);
+    let (source, frame) = waves::workgroup(passes::lower_for_vectors(&function), facts, host.vectors);
+    let machine = Machine { triple: "x86_64-unknown-linux-gnu", processor: &host.processor, features: &host.features };
+    Ok((machine.compile(&source, PASSES, output)?, frame))
 }

@@ -4,9 +4,14 @@
 //! [`parameter_bytes`] long. Launch it on a grid of the dispatch's `group_count`, with blocks of [`threads`] by 1 by 1
 //! and `lds_bytes` of dynamic shared memory.
 
-use anyhip_ir::{Function, WaveSize, launch::Dispatch, passes::Facts};
+mod memory;
+mod thread;
+mod warp;
 
-use crate::Error;
+use anyhip_ir::{Function, WaveSize, launch::Dispatch, passes::{self, Facts}};
+use anyhip_llvm::{Machine, Output};
+
+use crate::{Error, bounds::{Scratch, place_accesses}};
 
 pub const ENTRY: &std::ffi::CStr = c"kernel";
 
@@ -31,6 +36,15 @@ pub fn threads(wave: WaveSize, group_size: [u32; 3]) -> u32 {
 pub const LEAST_CAPABILITY: u32 = 70;
 
 /// Compiles an optimised function for a compute capability, such as 90.
-pub fn compile(_function: &Function, _facts: &Facts, _capability: u32) -> Result<String, Error> {
-    Err(Error::UnsupportedHost)
+pub fn compile(function: &Function, facts: &Facts, capability: u32) -> Result<String, Error> {
+    let function = place_accesses(&passes::specialise(function, facts), facts, Scratch::Private);
+    let source = thread::kernel(&passes::lower_for_threads(&function, thread::has_instruction), facts);
+    // The driver compiles PTX for the GPU at hand, and nothing that we emit is newer than these.
+    let (processor, features) = match capability {
+        ..80 => ("sm_70", "+ptx77"),
+        80..90 => ("sm_80", "+ptx77"),
+        90.. => ("sm_90", "+ptx78"),
+    };
+    let machine = Machine { triple: "nvptx64-nvidia-cuda", processor, features };
+    Ok(String::from_utf8_lossy(&machine.compile(&source, "default<O3>", Output::Assembly)?).into_owned())
 }

@@ -78,7 +78,7 @@ impl Bits {
         Self::new(smallest | unknown, smallest & !unknown, ty.ones())
     }
 
-    fn binary(op: Binary, ty: Type, x: Self, y: Self) -> Self {
+    pub fn binary(op: Binary, ty: Type, x: Self, y: Self) -> Self {
         let count = y.value().map(|count| count as u32 % ty.bits());
         let fits = |max: Option<u64>| max.filter(|&max| max <= ty.ones());
         let multiple = |zeros| Self::new(u64::MAX.checked_shl(zeros).unwrap_or(0), 0, ty.ones());
@@ -94,7 +94,9 @@ impl Bits {
                 (x.certain & !y.possible) | (y.certain & !x.possible),
                 u64::MAX,
             ),
-            (Binary::Shl, Some(count)) => x.map(|bits| (bits << count) & ty.ones()).capped(fits(x.max.checked_mul(1 << count))),
+            (Binary::Shl, Some(count)) => {
+                x.map(|bits| (bits << count) & ty.ones()).capped(fits(x.max.checked_mul(1 << count)))
+            }
             (Binary::Shl, None) => multiple(x.low_zeros()),
             (Binary::ShrU, Some(count)) => x.map(|bits| bits >> count).capped(Some(x.max >> count)),
             (Binary::ShrU, None) => Self::at_most(x.max),
@@ -107,7 +109,8 @@ impl Bits {
 
     fn compare(condition: IntCondition, ty: Type, x: Self, y: Self) -> Option<bool> {
         let decide = |always: bool, never: bool| (always || never).then_some(always);
-        let apart = x.certain & !y.possible != 0 || y.certain & !x.possible != 0 || x.max < y.certain || y.max < x.certain;
+        let apart =
+            x.certain & !y.possible != 0 || y.certain & !x.possible != 0 || x.max < y.certain || y.max < x.certain;
         let positive = (x.possible | y.possible) & ty.sign_bit() == 0;
         match condition {
             IntCondition::Eq => apart.then_some(false),
@@ -176,7 +179,9 @@ impl KnownBits {
                 for &value in &function[block].body {
                     let inst = &function[value];
                     known.0[value] = Some(match arguments.iter().find(|fact| inst.op == Op::Argument(fact.offset)) {
-                        Some(fact) => Bits::new((fact.bits | !fact.mask).into(), (fact.bits & fact.mask).into(), u64::MAX),
+                        Some(fact) => {
+                            Bits::new((fact.bits | !fact.mask).into(), (fact.bits & fact.mask).into(), u64::MAX)
+                        }
                         None => Bits::of(function, inst.op, inst.ty, &inst.args, |arg| known.get(arg)),
                     });
                 }
@@ -222,7 +227,10 @@ mod tests {
                         assert_eq!(known.either(Bits::exactly(result)), known, "{op:?} {left:#x} {right:#x}");
                     }
                     for condition in [IntCondition::Eq, IntCondition::LtU, IntCondition::LeU, IntCondition::LtS] {
-                        assert_ne!(Bits::compare(condition, ty, x, y), Some(!eval::compare(condition, ty, left, right)));
+                        assert_ne!(
+                            Bits::compare(condition, ty, x, y),
+                            Some(!eval::compare(condition, ty, left, right))
+                        );
                     }
                 }
             }

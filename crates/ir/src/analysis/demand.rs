@@ -44,7 +44,9 @@ impl Demands {
             visits[block] += 1;
             demands.walk(masks, block, |_, _, _| {});
             if demands.settle(masks, block, visits[block] > VISITS) {
-                work.extend(masks.function[block].predecessors.iter().map(|&from| masks.dominators.rank(from) as usize - 1));
+                work.extend(
+                    masks.function[block].predecessors.iter().map(|&from| masks.dominators.rank(from) as usize - 1),
+                );
             }
         }
         demands
@@ -121,7 +123,8 @@ impl Demands {
                 continue;
             }
             let demand = *projected.entry(demand).or_insert_with(|| {
-                let demand = masks.substitute(demand, |masks, value| (!is_local(masks, value)).then(|| masks.of(value)));
+                let demand =
+                    masks.substitute(demand, |masks, value| (!is_local(masks, value)).then(|| masks.of(value)));
                 match masks.formulas.support(demand, NODES) {
                     None => Formula::TRUE,
                     Some(_) if masks.formulas.excludes(masks.state(block), demand) => Formula::FALSE,
@@ -155,7 +158,8 @@ impl Masks<'_> {
         if atoms.iter().zip(&replacements).all(|(&atom, &new)| new == Some(self.of(value_of(atom)))) {
             return formula;
         }
-        self.formulas.substitute(formula, |_: &mut Formulas, atom| replacements[atoms.partition_point(|&other| other < atom)])
+        self.formulas
+            .substitute(formula, |_: &mut Formulas, atom| replacements[atoms.partition_point(|&other| other < atom)])
     }
 }
 

@@ -19,6 +19,8 @@ const REGION_BLOCKS: usize = 200;
 pub struct Independence {
     /// Blocks whose branch on `any(x)` may be each lane's own branch on `x`.
     per_lane: FxHashSet<Block>,
+    /// Values that something other than such a branch uses.
+    used: FxHashSet<Value>,
     meet_before: FxHashSet<Value>,
     meet_at_end: FxHashSet<Block>,
 }
@@ -38,17 +40,22 @@ impl Independence {
                 regions.push(region);
             }
         }
-        keep_consistent(function, &mut regions);
+        let used = keep_consistent(function, &mut regions);
 
         let per_lane = regions.iter().map(|region| region.branch).collect();
         let divergent = regions.iter().flat_map(|region| region.blocks.iter().copied()).collect();
-        let mut independence = Self { per_lane, meet_before: FxHashSet::default(), meet_at_end: FxHashSet::default() };
+        let mut independence = Self { per_lane, used, meet_before: FxHashSet::default(), meet_at_end: FxHashSet::default() };
         independence.place_meetings(function, masks.dominators.order(), &divergent);
         independence
     }
 
     pub fn branches_per_lane(&self, block: Block) -> bool {
         self.per_lane.contains(&block)
+    }
+
+    /// False for an `any` that only such branches use. It must not be computed: some lanes may be elsewhere.
+    pub fn needs_vote(&self, any: Value) -> bool {
+        self.used.contains(&any)
     }
 
     /// Whether all lanes must have made their earlier accesses before any makes this one.
@@ -70,7 +77,10 @@ impl Independence {
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for &block in order.iter().rev().filter(|&&block| divergent.contains(&block)) {
-                let all = function[block].body.iter().fold(beyond(&ahead, block), |all, &v| all.with(Traffic::of(function[v].op)));
+                let all = function[block]
+                    .body
+                    .iter()
+                    .fold(beyond(&ahead, block), |all, &v| all.with(Traffic::of(function[v].op)));
                 changed |= std::mem::replace(&mut ahead[block], all) != all;
             }
         }
@@ -115,15 +125,19 @@ fn is_self_contained(function: &Function, region: &Region) -> bool {
         Op::Clock => false,
         _ => op == Op::Any || !(op.crosses_lanes() || op.has_effect()),
     };
-    let mut contained = region.blocks.iter().flat_map(|&block| &function[block].body).all(|&v| is_private(function[v].op));
+    let mut contained =
+        region.blocks.iter().flat_map(|&block| &function[block].body).all(|&v| is_private(function[v].op));
     if contained {
-        flow(function, &region.blocks, |block, pending| through(function, block, pending, |_| std::mem::take(&mut contained)));
+        flow(function, &region.blocks, |block, pending| {
+            through(function, block, pending, |_| std::mem::take(&mut contained))
+        });
     }
     contained
 }
 
-/// Drops regions that hold a vote of the whole wave, or that end inside a region they did not start in.
-fn keep_consistent(function: &Function, regions: &mut Vec<Region>) {
+/// Drops regions that hold a vote of the whole wave, or that end inside a region they did not start in. Gives the
+/// values that are used by something other than the branches of those that remain.
+fn keep_consistent(function: &Function, regions: &mut Vec<Region>) -> FxHashSet<Value> {
     let operands: FxHashSet<Value> = function.values().flat_map(|value| function[value].args.iter().copied()).collect();
     loop {
         let per_lane: FxHashSet<Block> = regions.iter().map(|region| region.branch).collect();
@@ -143,7 +157,7 @@ fn keep_consistent(function: &Function, regions: &mut Vec<Region>) {
                 && region.join.is_none_or(|join| within[join].iter().all(encloses))
         });
         if regions.len() == count {
-            return;
+            return votes;
         }
     }
 }
@@ -202,7 +216,11 @@ fn through(function: &Function, block: Block, mut pending: Traffic, mut meet: im
     let mut loads: Vec<Traffic> = Vec::new();
     let mut sources: FxHashMap<Value, u64> = Default::default();
     let all = |pending, loads: &[Traffic], except: u64| {
-        loads.iter().enumerate().filter(|(bit, _)| except >> bit & 1 == 0).fold(pending, |all: Traffic, (_, &load)| all.with(load))
+        loads
+            .iter()
+            .enumerate()
+            .filter(|(bit, _)| except >> bit & 1 == 0)
+            .fold(pending, |all: Traffic, (_, &load)| all.with(load))
     };
     for &value in &function[block].body {
         let (inst, traffic) = (&function[value], Traffic::of(function[value].op));

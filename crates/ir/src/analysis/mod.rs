@@ -11,8 +11,8 @@ mod riding;
 mod uniformity;
 
 pub use bits::{Bits, KnownBits};
-pub use independence::Independence;
-pub(crate) use masks::Masks;
 pub use dominators::{Dominators, reverse_postorder};
+pub use independence::Independence;
 pub use liveness::Liveness;
+pub(crate) use masks::Masks;
 pub use uniformity::Uniformity;

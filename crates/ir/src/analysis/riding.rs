@@ -129,7 +129,8 @@ impl Ride<'_, '_> {
         let mut found = None;
         for (edge, from) in function[block].predecessors.iter().enumerate() {
             if self.visited.contains(from) {
-                let symbol = self.read(if is_phi { function[value].args[edge] } else { value }, self.tail.contains(from));
+                let symbol =
+                    self.read(if is_phi { function[value].args[edge] } else { value }, self.tail.contains(from));
                 if *found.get_or_insert(symbol) != symbol {
                     return self.unknown(value);
                 }

@@ -23,7 +23,9 @@ pub fn recover_masks(function: Function) -> Function {
             let entry_masks: Vec<Value> = masks.atoms(value).filter_map(|atom| masks.initial(atom)).collect();
             let operands = function[value].args.iter().filter(|&&arg| function[arg].ty == Type::Bool);
             let mut candidates = constants.iter().chain(&entry_masks).chain(operands);
-            if let Some(&equal) = candidates.find(|&&other| masks.formulas.agree(state, masks.of(value), masks.of(other))) {
+            if let Some(&equal) =
+                candidates.find(|&&other| masks.formulas.agree(state, masks.of(value), masks.of(other)))
+            {
                 aliases.set(value, equal);
             }
         }

@@ -71,7 +71,11 @@ fn source(masks: &mut Masks, mut value: Value, demand: Formula) -> Value {
         let inst = &masks.function[value];
         let mut holds = |index: usize, expected: bool| {
             let condition = masks.of(inst.args[index]);
-            if expected { masks.formulas.implies(demand, condition) } else { masks.formulas.excludes(demand, condition) }
+            if expected {
+                masks.formulas.implies(demand, condition)
+            } else {
+                masks.formulas.excludes(demand, condition)
+            }
         };
         value = match inst.op {
             Op::Select if holds(0, true) => inst.args[1],
@@ -89,7 +93,9 @@ fn source(masks: &mut Masks, mut value: Value, demand: Formula) -> Value {
 pub fn expose_load_votes(function: Function) -> Function {
     let uniformity = Uniformity::new(&function);
     let is_shared_load = |value: Value| {
-        matches!(function[value].op, Op::Load(_)) && uniformity.is_uniform(value) && !uniformity.is_uniform(function[value].args[0])
+        matches!(function[value].op, Op::Load(_))
+            && uniformity.is_uniform(value)
+            && !uniformity.is_uniform(function[value].args[0])
     };
     if !function.values().any(is_shared_load) {
         return function;

@@ -36,9 +36,11 @@ pub fn apply_facts(function: &Function, facts: &Facts) -> Function {
         Op::Input(Input::Live) if facts.work_items().is_multiple_of(lanes) => Some(b.bool(true)),
         Op::Input(Input::Live) => Some(b.lt_u(work_item(b, waves, lanes), b.u32(facts.work_items()))),
         Op::Input(Input::LocalId(axis)) => Some(local_id(b, facts.group_size, axis, waves, lanes)),
-        Op::Argument(offset) => {
-            facts.arguments.iter().find(|known| (known.offset, known.mask) == (offset, u32::MAX)).map(|known| b.u32(known.bits))
-        }
+        Op::Argument(offset) => facts
+            .arguments
+            .iter()
+            .find(|known| (known.offset, known.mask) == (offset, u32::MAX))
+            .map(|known| b.u32(known.bits)),
         _ => None,
     })
 }

@@ -21,7 +21,10 @@ pub fn settle_votes(function: &Function) -> Function {
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for &block in &order[1..] {
-            let edges = function[block].predecessors.iter().filter_map(|&from| Some(along(function, known[from].as_ref()?, from, block)));
+            let edges = function[block]
+                .predecessors
+                .iter()
+                .filter_map(|&from| Some(along(function, known[from].as_ref()?, from, block)));
             let common = known[block].clone().into_iter().chain(edges).reduce(|mut all, edge| {
                 all.retain(|mask| edge.contains(mask));
                 all
@@ -39,7 +42,9 @@ pub fn settle_votes(function: &Function) -> Function {
         }
         match inst.op {
             Op::Any => Some(b.bool(true)),
-            Op::Load(_) if uniformity.is_uniform(value) => Some(b.push(inst.op, inst.ty, &[b.bool(true), inst.args[1]])),
+            Op::Load(_) if uniformity.is_uniform(value) => {
+                Some(b.push(inst.op, inst.ty, &[b.bool(true), inst.args[1]]))
+            }
             _ => None,
         }
     })
@@ -56,8 +61,14 @@ fn along(function: &Function, known: &NonEmpty, from: Block, to: Block) -> NonEm
     let edge = function[to].edge_from(from);
     let is_full = |&&phi: &&Value| {
         let arg = function[phi].args[edge];
-        function[phi].ty == Type::Bool && (known.contains(&arg) || matches!(function[arg].op, Op::Const(1) | Op::Input(Input::Live)))
+        function[phi].ty == Type::Bool
+            && (known.contains(&arg) || matches!(function[arg].op, Op::Const(1) | Op::Input(Input::Live)))
     };
     let phis = &function[to].phis;
-    phis.iter().filter(is_full).chain(known.iter().filter(|mask| !phis.contains(mask))).take(REMEMBERED).copied().collect()
+    phis.iter()
+        .filter(is_full)
+        .chain(known.iter().filter(|mask| !phis.contains(mask)))
+        .take(REMEMBERED)
+        .copied()
+        .collect()
 }

@@ -16,7 +16,9 @@ pub fn place_yields(function: Function) -> Function {
                 steering.contains(value)
                     && match inst.op {
                         // Nothing marks a volatile read of LDS, but no other reason makes a loop reread one address.
-                        Op::Load(access) if access.space == Space::Lds => is_invariant(&function, inst.args[1], 4, &|v| body.contains(homes[v])),
+                        Op::Load(access) if access.space == Space::Lds => {
+                            is_invariant(&function, inst.args[1], 4, &|v| body.contains(homes[v]))
+                        }
                         Op::Load(access) => access.coherent,
                         op => matches!(op, Op::Atomic(..) | Op::Clock),
                     }

@@ -9,7 +9,9 @@ impl Simplifier {
             return Some(self.undefined(if ty == Type::Void { Type::B32 } else { ty }));
         }
         match op {
-            Op::Load(access) if ty == Type::B32 && access.space == Space::Global => self.launch_bytes(args[1], 0, access.bytes),
+            Op::Load(access) if ty == Type::B32 && access.space == Space::Global => {
+                self.launch_bytes(args[1], 0, access.bytes)
+            }
             _ => None,
         }
     }
@@ -18,18 +20,23 @@ impl Simplifier {
         let inst = self.function()[loaded].clone();
         match inst.op {
             Op::Load(_) if self.constant_of(inst.args[0]) == Some(0) => Some(self.undefined(Type::B32)),
-            Op::Load(access) if access.space == Space::Global => self.launch_bytes(inst.args[1], 4 * u32::from(word), 4),
+            Op::Load(access) if access.space == Space::Global => {
+                self.launch_bytes(inst.args[1], 4 * u32::from(word), 4)
+            }
             _ => None,
         }
     }
 
     fn launch_bytes(&self, address: Value, skip: u32, bytes: u8) -> Option<Value> {
         let (base, offset) = self.with_constant(address, Binary::Add).unwrap_or((address, 0));
-        let offset = u32::try_from(offset).ok()?.checked_add(skip).filter(|offset| offset % 4 + u32::from(bytes) <= 4)?;
+        let offset =
+            u32::try_from(offset).ok()?.checked_add(skip).filter(|offset| offset % 4 + u32::from(bytes) <= 4)?;
         let size = |axis| self.input(Input::GroupSize(axis));
         let word = match (self.op(base), offset & !3) {
             (Op::Input(Input::ArgumentAddress), start) => self.push(Op::Argument(start), Type::B32, &[]),
-            (Op::Input(Input::PacketAddress), 4) => self.or(size(Dimension::X), self.shl(size(Dimension::Y), self.u32(16))),
+            (Op::Input(Input::PacketAddress), 4) => {
+                self.or(size(Dimension::X), self.shl(size(Dimension::Y), self.u32(16)))
+            }
             (Op::Input(Input::PacketAddress), 8) => size(Dimension::Z),
             _ => return None,
         };

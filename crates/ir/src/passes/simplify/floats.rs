@@ -54,7 +54,9 @@ impl Simplifier {
         let [radicand] = self.operands(estimate, Op::Compound(Compound::Root))?;
         self.before_scaling(radicand)?;
         let down = self.sub(estimate, self.u32(1));
-        let excess = |condition, neighbour| self.fcompare(condition, self.fma(self.fneg(neighbour), estimate, radicand), self.u32(0));
+        let excess = |condition, neighbour| {
+            self.fcompare(condition, self.fma(self.fneg(neighbour), estimate, radicand), self.u32(0))
+        };
         let at_most = FloatCondition::LESS.or(FloatCondition::EQUAL);
         let expected = (excess(FloatCondition::GREATER, up), self.select(excess(at_most, down), down, estimate));
         ((condition, rest) == expected).then(|| self.unary(Unary::Sqrt, radicand))
@@ -63,13 +65,15 @@ impl Simplifier {
     fn unscaled_root(&self, tiny: Value, reduced: Value, root: Value) -> Option<Value> {
         let [radicand] = self.operands(root, SQRT)?;
         let (condition, x) = self.before_scaling(radicand)?;
-        (condition == tiny && reduced == self.fmul(root, self.float(Type::B32, 2f64.powi(-16)))).then(|| self.unary(Unary::Sqrt, x))
+        (condition == tiny && reduced == self.fmul(root, self.float(Type::B32, 2f64.powi(-16))))
+            .then(|| self.unary(Unary::Sqrt, x))
     }
 
     /// The test and the operand, if `scaled` is the operand made large enough that no residual underflows.
     fn before_scaling(&self, scaled: Value) -> Option<(Value, Value)> {
         let [tiny, enlarged, x] = self.operands(scaled, Op::Select)?;
         let power = |exponent| self.float(Type::B32, 2f64.powi(exponent));
-        (tiny == self.fcompare(FloatCondition::LESS, x, power(-96)) && enlarged == self.fmul(x, power(32))).then_some((tiny, x))
+        (tiny == self.fcompare(FloatCondition::LESS, x, power(-96)) && enlarged == self.fmul(x, power(32)))
+            .then_some((tiny, x))
     }
 }

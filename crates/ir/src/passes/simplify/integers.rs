@@ -46,7 +46,8 @@ impl Simplifier {
             ShrU if let Some((inner, count)) = self.with_constant(x, Shl) => {
                 // Where the left shift loses no bits, the two shifts are one.
                 let kept = self.and(inner, of(ty.ones() >> count));
-                let (direction, distance) = if count >= constant { (Shl, count - constant) } else { (ShrU, constant - count) };
+                let (direction, distance) =
+                    if count >= constant { (Shl, count - constant) } else { (ShrU, constant - count) };
                 (count == constant || kept == inner).then(|| self.binary(direction, kept, of(distance)))
             }
             ShrU => self.only(x, ty.ones() << constant, 0).map(|x| self.shr_u(x, of(constant))),

@@ -3,7 +3,9 @@
 use cranelift_entity::SecondaryMap;
 
 use super::{Simplifier, phis::View};
-use crate::{Binary, Build, Convert, Function, Input, IntCondition, Op, Type, Unary, Value, analysis::reverse_postorder};
+use crate::{
+    Binary, Build, Convert, Function, Input, IntCondition, Op, Type, Unary, Value, analysis::reverse_postorder,
+};
 
 /// What a register seems to be used for. Rules are right either way; this says where they pay.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -23,7 +25,9 @@ impl Roles {
         match op {
             Op::Ballot => Self { mask: true, spills: false },
             Op::Select if written_lane(function, args[0]).is_some() => Self { mask: false, spills: true },
-            Op::Phi | Op::Select | Op::Pack | Op::High | Op::Convert(Convert::Truncate) | Op::Unary(Unary::Not) => inherited(),
+            Op::Phi | Op::Select | Op::Pack | Op::High | Op::Convert(Convert::Truncate) | Op::Unary(Unary::Not) => {
+                inherited()
+            }
             Op::Binary(Binary::And | Binary::Or | Binary::Xor) => inherited(),
             _ => Self::default(),
         }
@@ -54,7 +58,9 @@ impl Simplifier {
     pub(super) fn cross_lane(&self, op: Op, ty: Type, args: &[Value]) -> Option<Value> {
         match (op, args) {
             (Op::LaneBit, &[mask]) => self.bit_of(mask),
-            (Op::Ballot, &[x]) if self.is_uniform(x) => Some(self.select(x, self.constant(ty, u64::MAX), self.constant(ty, 0))),
+            (Op::Ballot, &[x]) if self.is_uniform(x) => {
+                Some(self.select(x, self.constant(ty, u64::MAX), self.constant(ty, 0)))
+            }
             (Op::Ballot, &[x]) => self.operands(x, Op::LaneBit).map(|[mask]| mask),
             (Op::Any, &[x]) => self.some_lane(x),
             (Op::ReadFirst, &[_, x]) | (Op::ReadLane | Op::Shuffle, &[x, _]) if self.is_uniform(x) => Some(x),
@@ -81,7 +87,9 @@ impl Simplifier {
             Op::Binary(op @ (Binary::And | Binary::Or | Binary::Xor)) => self.binary(op, bit(0), bit(1)),
             Op::Select => self.select(inst.args[0], bit(1), bit(2)),
             Op::Phi => self.view(View::LaneBit(mask)),
-            Op::Pack if self.are_sibling_phis(inst.args[0], inst.args[1]) => self.view(View::LaneBitOfPair(inst.args[0], inst.args[1])),
+            Op::Pack if self.are_sibling_phis(inst.args[0], inst.args[1]) => {
+                self.view(View::LaneBitOfPair(inst.args[0], inst.args[1]))
+            }
             _ => return None,
         })
     }

@@ -89,7 +89,8 @@ pub fn simplify(old: &Function, pairs: Pairs) -> Function {
             map[phi] = match bits.get(phi).value() {
                 Some(bits) => s.constant(old[phi].ty, bits),
                 None if s.heads_loop(block) => {
-                    let info = Info { bits: bits.get(phi), uniform: uniformity.is_uniform(phi), roles: roles[phi], ..blank };
+                    let info =
+                        Info { bits: bits.get(phi), uniform: uniformity.is_uniform(phi), roles: roles[phi], ..blank };
                     let new = s.new_phi(block, old[phi].ty, info);
                     looping.push((phi, new));
                     new
@@ -214,11 +215,15 @@ impl Simplifier {
 
     fn rule(&self, op: Op, ty: Type, args: &[Value]) -> Option<Value> {
         match (op, args) {
-            (Op::Select, &[condition, x, y]) => self.square_root(condition, x, y).or_else(|| self.choice(condition, x, y)),
+            (Op::Select, &[condition, x, y]) => {
+                self.square_root(condition, x, y).or_else(|| self.choice(condition, x, y))
+            }
             (Op::Binary(_), _) if ty == Type::Bool => None,
             (Op::Binary(op), &[x, y]) => self.arithmetic(op, ty, x, y).or_else(|| self.float_binary(op, x, y)),
             (Op::Unary(op), &[x]) => self.sign_or_not(op, x),
-            (Op::Compare(condition), &[x, y]) => self.comparison(condition, x, y).or_else(|| self.vote(condition, x, y)),
+            (Op::Compare(condition), &[x, y]) => {
+                self.comparison(condition, x, y).or_else(|| self.vote(condition, x, y))
+            }
             (Op::Convert(op), &[x]) => self.conversion(op, ty, x),
             (Op::High, &[x]) => self.upper_half(ty, x),
             (Op::Pack, &[low, high]) => self.pair(ty, low, high),
@@ -229,7 +234,9 @@ impl Simplifier {
     }
 
     fn choice(&self, condition: Value, x: Value, y: Value) -> Option<Value> {
-        let arm = |value, index: usize| self.operands::<3>(value, Op::Select).filter(|inner| inner[0] == condition).map(|inner| inner[index]);
+        let arm = |value, index: usize| {
+            self.operands::<3>(value, Op::Select).filter(|inner| inner[0] == condition).map(|inner| inner[index])
+        };
         match self.constant_of(condition) {
             Some(bits) => Some(if bits == 1 { x } else { y }),
             None if x == y || self.op(y) == Op::Undefined => Some(x),

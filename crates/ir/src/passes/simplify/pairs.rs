@@ -17,7 +17,11 @@ impl Simplifier {
             (Convert::Truncate, Op::Pack | TRUNCATE) => Some(self.truncate(ty, inst.args[0])),
             (Convert::Truncate, Op::Convert(widen @ (Convert::ZeroExtend | Convert::SignExtend))) => {
                 let inner = inst.args[0];
-                Some(if self.ty(inner).bits() < ty.bits() { self.convert(widen, ty, inner) } else { self.truncate(ty, inner) })
+                Some(if self.ty(inner).bits() < ty.bits() {
+                    self.convert(widen, ty, inner)
+                } else {
+                    self.truncate(ty, inner)
+                })
             }
             // The compiler uses `v_mad_u64_u32` for 32-bit indices, with anything in the upper half.
             (Convert::Truncate, Op::Binary(op @ (Binary::Add | Binary::Sub | Binary::Mul))) if inst.ty == Type::B64 => {
@@ -27,7 +31,9 @@ impl Simplifier {
             (Convert::ZeroExtend, TRUNCATE) if self.ty(inst.args[0]) == ty => {
                 (self.bits(inst.args[0]).max <= inst.ty.ones()).then_some(inst.args[0])
             }
-            (Convert::SignExtend, _) => (self.bits(x).possible & inst.ty.sign_bit() == 0).then(|| self.zero_extend(ty, x)),
+            (Convert::SignExtend, _) => {
+                (self.bits(x).possible & inst.ty.sign_bit() == 0).then(|| self.zero_extend(ty, x))
+            }
             _ => None,
         }
     }
@@ -37,7 +43,9 @@ impl Simplifier {
         match inst.op {
             Op::Undefined => Some(self.undefined(ty)),
             Op::Pack => Some(inst.args[1]),
-            SIGN_EXTEND if self.ty(inst.args[0]) == ty => Some(self.shr_s(inst.args[0], self.constant(ty, (ty.bits() - 1).into()))),
+            SIGN_EXTEND if self.ty(inst.args[0]) == ty => {
+                Some(self.shr_s(inst.args[0], self.constant(ty, (ty.bits() - 1).into())))
+            }
             _ => None,
         }
     }
@@ -48,15 +56,22 @@ impl Simplifier {
             (Op::Undefined, _) if low == high => Some(self.undefined(ty)),
             (Op::Const(0) | Op::Undefined, _) => Some(self.zero_extend(ty, low)),
             (Op::High, &[whole]) if self.low(whole) == low => Some(whole),
-            _ if self.with_constant(high, Binary::ShrS) == Some((low, (inst.ty.bits() - 1).into())) => Some(self.sign_extend(ty, low)),
+            _ if self.with_constant(high, Binary::ShrS) == Some((low, (inst.ty.bits() - 1).into())) => {
+                Some(self.sign_extend(ty, low))
+            }
             _ if ty != Type::B64 => None,
             (Op::Select, &[condition, high_x, high_y]) => {
                 let [same, low_x, low_y] = self.operands(low, Op::Select)?;
                 (same == condition).then(|| self.select(condition, self.pack(low_x, high_x), self.pack(low_y, high_y)))
             }
-            (Op::Phi, _) => (self.pairs == Pairs::Joined && self.are_sibling_phis(low, high)).then(|| self.view(View::Pack(low, high))),
-            (Op::Compound(Compound::AddWithCarry), &[x, y, carry]) => self.chain(Binary::Add, Compound::CarryOut, low, [x, y], carry),
-            (Op::Compound(Compound::SubWithBorrow), &[x, y, borrow]) => self.chain(Binary::Sub, Compound::BorrowOut, low, [x, y], borrow),
+            (Op::Phi, _) => (self.pairs == Pairs::Joined && self.are_sibling_phis(low, high))
+                .then(|| self.view(View::Pack(low, high))),
+            (Op::Compound(Compound::AddWithCarry), &[x, y, carry]) => {
+                self.chain(Binary::Add, Compound::CarryOut, low, [x, y], carry)
+            }
+            (Op::Compound(Compound::SubWithBorrow), &[x, y, borrow]) => {
+                self.chain(Binary::Sub, Compound::BorrowOut, low, [x, y], borrow)
+            }
             (Op::Binary(Binary::Add | Binary::MulHighU), _) => self.product(low, high),
             _ => None,
         }
@@ -84,7 +99,10 @@ impl Simplifier {
 
     /// `high` as the upper half of the product of two lower halves, plus up to two cross products.
     fn product(&self, low: Value, high: Value) -> Option<Value> {
-        let split = |sum| self.operands(sum, Op::Binary(Binary::Add)).map_or(SmallVec::<[Value; 2]>::from_slice(&[sum]), SmallVec::from_buf);
+        let split = |sum| {
+            self.operands(sum, Op::Binary(Binary::Add))
+                .map_or(SmallVec::<[Value; 2]>::from_slice(&[sum]), SmallVec::from_buf)
+        };
         let terms: SmallVec<[Value; 4]> = split(high).into_iter().flat_map(split).collect();
         let (carried, factors) = terms.iter().enumerate().find_map(|(place, &term)| {
             let [x, y] = self.widening_factors(term)?;
@@ -94,7 +112,8 @@ impl Simplifier {
         for (_, &term) in terms.iter().enumerate().filter(|&(place, _)| place != carried) {
             let [a, b] = self.operands(term, Op::Binary(Binary::Mul))?;
             let pairings = [(0, a, b), (0, b, a), (1, a, b), (1, b, a)];
-            let (side, _, upper) = pairings.into_iter().find(|&(side, other, _)| highs[side].is_none() && other == factors[1 - side])?;
+            let (side, _, upper) =
+                pairings.into_iter().find(|&(side, other, _)| highs[side].is_none() && other == factors[1 - side])?;
             highs[side] = Some(upper);
         }
         let whole = |side: usize| self.pack(factors[side], highs[side].unwrap_or(self.u32(0)));

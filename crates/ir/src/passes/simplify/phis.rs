@@ -72,11 +72,16 @@ impl Simplifier {
         }
         let (View::LaneBit(phi) | View::LaneBitOfPair(phi, _) | View::Pack(phi, _) | View::ReadLane(phi, _)) = view;
         let info = self.info(phi);
-        let result = if !self.function()[phi].args.is_empty() && !self.heads_loop(info.home) && self.depth.get() < DEPTH / 2 {
+        let result = if !self.function()[phi].args.is_empty()
+            && !self.heads_loop(info.home)
+            && self.depth.get() < DEPTH / 2
+        {
             self.join(info.home, self.view_operands(view, info.home))
         } else {
             let (ty, bits, uniform, roles) = match view {
-                View::LaneBit(_) | View::LaneBitOfPair(..) => (Type::Bool, Bits::any(Type::Bool), false, Roles::default()),
+                View::LaneBit(_) | View::LaneBitOfPair(..) => {
+                    (Type::Bool, Bits::any(Type::Bool), false, Roles::default())
+                }
                 View::Pack(low, high) => {
                     let ty = self.ty(low).doubled();
                     (ty, self.bits_of(Op::Pack, ty, &[low, high]), info.uniform && self.is_uniform(high), info.roles)

@@ -1,0 +1,310 @@
+//! Loads, stores and atomics.
+//!
+//! An access moves one or more units for each lane. By the shape of its address it is a scalar, contiguous vectors,
+//! or a gather; whatever has no vector instruction is a loop over the active lanes.
+
+use anyhip_ir::{Access, AtomicOp, Binary, Convert, Function, Op, Space, Type, Value};
+use cranelift_entity::EntitySet;
+
+use super::{
+    Vectors,
+    shapes::{Ramp, Shape},
+    values::Emitter,
+};
+use crate::{
+    arithmetic::word_type,
+    writer::{I64, Odds, Operand, Operands, PTR, Ty},
+};
+
+/// Strides up to this many units are read whole and shuffled apart.
+const SPARSEST: i64 = 4;
+
+/// The load and the number of the 64-bit unit, if `value` joins two of its words.
+fn loaded_pair(function: &Function, value: Value) -> Option<(Value, usize)> {
+    let (Op::Pack, &[low, high]) = (function[value].op, &function[value].args[..]) else { return None };
+    let (Op::Extract(first), Op::Extract(second)) = (function[low].op, function[high].op) else { return None };
+    let load = function[low].args[0];
+    let is_unit = first % 2 == 0 && second == first + 1 && function[high].args[0] == load;
+    (is_unit && function[load].ty.bits().is_multiple_of(64)).then_some((load, usize::from(first / 2)))
+}
+
+pub fn wide_loads(function: &Function) -> EntitySet<Value> {
+    let mut loads = EntitySet::new();
+    loads.extend(function.values().filter_map(|value| Some(loaded_pair(function, value)?.0)));
+    loads
+}
+
+/// What all forms of one access share. Data are listed unit by unit, with each unit's parts together.
+#[derive(Clone, Copy)]
+struct Site {
+    space: Space,
+    coherent: bool,
+    mask: Value,
+    address: Value,
+    unit: Ty,
+    units: usize,
+}
+
+impl Site {
+    fn new(access: Access, args: &[Value], unit: Ty) -> Self {
+        let units = usize::from(access.bytes) / unit.bytes() as usize;
+        Self { space: access.space, coherent: access.coherent, mask: args[0], address: args[1], unit, units }
+    }
+
+    fn size(self) -> usize {
+        self.unit.bytes() as usize
+    }
+
+    /// One lane's units together.
+    fn element(self) -> Ty {
+        if self.units == 1 { self.unit } else { self.unit.vector(self.units as u32) }
+    }
+
+    /// The stride in units, if it is a whole number of them.
+    fn step(self, ramp: Ramp) -> Option<i64> {
+        (!self.coherent && ramp.stride % self.size() as i64 == 0).then(|| ramp.stride / self.size() as i64)
+    }
+}
+
+impl Emitter<'_> {
+    pub fn load(&mut self, value: Value, access: Access) -> Operands {
+        let unit = if self.wide_loads.contains(value) { I64 } else { word_type(access.bytes) };
+        let site = Site::new(access, &self.function[value].args, unit);
+        self.prepare_buffers(site.units + 1);
+        let loaded = match self.shapes.ramp(site.address) {
+            _ if self.shapes.of(value) == Shape::Uniform => {
+                self.load_one(site, self.scalar(site.address), self.any(site.mask))
+            }
+            Some(ramp) if let Some(step) = site.step(ramp).filter(|step| (0..=SPARSEST.max(site.units as i64)).contains(step)) => {
+                let suits = if step > 1 { self.all(site.mask) } else { crate::writer::I1.constant(1) };
+                let suits = self.both(self.holds(site.address), suits);
+                self.w.either(suits, Odds::Likely, || self.load_ramp(site, step as u32), || self.load_anywhere(site))
+            }
+            _ => self.load_anywhere(site),
+        };
+        loaded.into_iter().map(|x| self.w.resize(x, x.ty.bits().max(32))).collect()
+    }
+
+    pub fn extract(&self, load: Value, word: usize) -> Operands {
+        if !self.wide_loads.contains(load) {
+            return self.unit_of(load, word);
+        }
+        let half = if word.is_multiple_of(2) { Op::Convert(Convert::Truncate) } else { Op::High };
+        self.unit_of(load, word / 2).into_iter().map(|x| self.arithmetic().apply(half, Type::B32, &[x])).collect()
+    }
+
+    /// The unit that `value` joins from two words, if its load is at hand.
+    pub fn rejoined(&self, value: Value) -> Option<Operands> {
+        let (load, unit) = loaded_pair(self.function, value)?;
+        self.is_in_this_block(load).then(|| self.unit_of(load, unit))
+    }
+
+    fn unit_of(&self, load: Value, unit: usize) -> Operands {
+        let count = if self.shapes.of(load) == Shape::Uniform { 1 } else { self.part_count() };
+        Operands::from_slice(&self.held(load)[unit * count..][..count])
+    }
+
+    pub fn store(&mut self, value: Value, access: Access) {
+        let (w, function) = (self.w, self.function);
+        let words = &function[value].args[2..];
+        let whole = |pair: &[Value]| match (function[pair[0]].op, function[*pair.get(1)?].op) {
+            (Op::Convert(Convert::Truncate), Op::High) if function[pair[0]].args == function[pair[1]].args => {
+                Some(function[pair[0]].args[0]).filter(|&whole| self.is_in_this_block(whole))
+            }
+            _ => None,
+        };
+        let (unit, data) = match words.chunks(2).map(whole).collect::<Option<Vec<Value>>>() {
+            Some(wide) => (I64, wide),
+            None => (word_type(access.bytes), words.to_vec()),
+        };
+        let site = Site::new(access, &function[value].args, unit);
+        self.prepare_buffers(site.units + 1);
+        if data.iter().chain([&site.address]).all(|&x| self.shapes.of(x) == Shape::Uniform) {
+            let element = w.bundle(&data.iter().map(|&x| w.resize(self.scalar(x), unit.bits())).collect::<Operands>());
+            let pointer = w.select(self.any(site.mask), self.pointer(site.space, self.scalar(site.address)), self.buffers[0]);
+            return w.store_as(site.coherent, element, pointer, 1);
+        }
+        let data: Operands = data.iter().flat_map(|&x| self.parts(x)).map(|x| w.resize(x, unit.bits())).collect();
+        let anywhere = || self.store_anywhere(site, &data);
+        match self.shapes.ramp(site.address).and_then(|ramp| site.step(ramp)) {
+            Some(step) if step == site.units as i64 => {
+                // A masked store is slow on AVX2, and has no mask to suit interleaved units.
+                let is_masked_cheaply = self.vectors == Vectors::Avx512 && step == 1;
+                let partly = || if step == 1 { self.store_ramp(site, &data, true) } else { anywhere() };
+                let contiguous = || match is_masked_cheaply {
+                    true => partly(),
+                    false => w.either(self.all(site.mask), Odds::Even, || self.store_ramp(site, &data, false), partly),
+                };
+                w.either(self.holds(site.address), Odds::Likely, contiguous, anywhere);
+            }
+            _ => drop(anywhere()),
+        }
+    }
+
+    pub fn atomic(&mut self, value: Value, space: Space, op: AtomicOp) -> Operands {
+        let (w, inst) = (self.w, &self.function[value]);
+        let site = Site::new(Access::new(space, (inst.ty.bits() / 8) as u8), &inst.args, Ty::of(inst.ty));
+        self.prepare_buffers(3);
+        let operands: Operands = inst.args[2..].iter().flat_map(|&x| self.parts(x)).collect();
+        self.each_lane(site, &operands, 1, |pointer, operands| {
+            let old = if space == Space::Global {
+                self.arithmetic().atomic(op, pointer, operands, "seq_cst")
+            } else {
+                let old = w.load(site.unit, pointer, 1);
+                w.store(self.arithmetic().updated(op, old, operands), pointer, 1);
+                old
+            };
+            Operands::from_slice(&[old])
+        })
+    }
+
+    /// An offset into LDS or scratch is signed: a ramp's base may lie before them if its first lanes are inactive.
+    fn pointer(&self, space: Space, address: Operand) -> Operand {
+        match space {
+            Space::Global => self.w.cast("inttoptr", address, Ty { lanes: address.ty.lanes, ..PTR }),
+            Space::Lds => self.w.offset(PTR.named("%lds"), address),
+            Space::Scratch => self.w.offset(self.scratch, address),
+        }
+    }
+
+    /// Keeps a uniform base apart, where the gather instruction has room for it.
+    fn pointers(&self, space: Space, address: Value) -> Operands {
+        let inst = &self.function[address];
+        if inst.op == Op::Binary(Binary::Add)
+            && self.is_in_this_block(address)
+            && let Some(base) = inst.args.iter().position(|&arg| self.shapes.of(arg) == Shape::Uniform)
+            && space == Space::Global
+        {
+            let start = self.pointer(space, self.scalar(inst.args[base]));
+            return self.parts(inst.args[1 - base]).into_iter().map(|offsets| self.w.offset(start, offsets)).collect();
+        }
+        self.parts(address).into_iter().map(|addresses| self.pointer(space, addresses)).collect()
+    }
+
+    fn part_flags(&self, mask: Value) -> Operands {
+        self.parts(mask).into_iter().map(|part| self.flags(part)).collect()
+    }
+
+    /// Reads stack memory instead where no lane wants the value.
+    fn load_one(&self, site: Site, address: Operand, wanted: Operand) -> Operands {
+        let pointer = self.w.select(wanted, self.pointer(site.space, address), self.buffers[0]);
+        match site.coherent {
+            true => self.w.unbundle(self.w.load_as(true, site.element(), pointer, 1)),
+            false => (0..site.units).map(|unit| self.w.load(site.unit, self.w.at(pointer, unit * site.size()), 1)).collect(),
+        }
+    }
+
+    fn load_ramp(&self, site: Site, step: u32) -> Operands {
+        let (w, lanes) = (self.w, self.lanes());
+        let is_full = self.function.constant(site.mask) == Some(1);
+        let part = |(base, mask): (Operand, Operand)| -> Operands {
+            let (ty, pointer) = (site.unit.vector(lanes), self.pointer(site.space, base));
+            let units = 0..site.units;
+            match step {
+                0 => {
+                    let wanted = if is_full { self.scalar(site.mask) } else { w.nonzero(self.part_bits(mask)) };
+                    self.load_one(site, base, wanted).into_iter().map(|x| w.splat(x, lanes)).collect()
+                }
+                1 if is_full => units.map(|unit| w.load(ty, w.at(pointer, unit * site.size()), 1)).collect(),
+                1 => {
+                    let args = |unit| [w.at(pointer, unit * site.size()), self.flags(mask), ty.constant(0)];
+                    units.map(|unit| w.intrinsic(ty, "masked.load", &args(unit))).collect()
+                }
+                _ => {
+                    let all = w.load(site.unit.vector((lanes - 1) * step + site.units as u32), pointer, 1);
+                    units.map(|unit| w.shuffle(all, all, (0..lanes).map(|lane| lane * step + unit as u32))).collect()
+                }
+            }
+        };
+        if step == 1 && site.size() < 4 && self.vectors == Vectors::Avx2 && !is_full {
+            // AVX2 has no masked load of bytes or halves.
+            let whole = |base| w.load(site.unit.vector(lanes), self.pointer(site.space, base), 1);
+            let contiguous = || self.bases(site.address, false).into_iter().map(whole).collect();
+            return w.either(self.all(site.mask), Odds::Even, contiguous, || self.load_anywhere(site));
+        }
+        let parts: Vec<Operands> = self.bases(site.address, false).into_iter().zip(self.parts(site.mask)).map(part).collect();
+        (0..site.units).flat_map(|unit| parts.iter().map(move |part| part[unit])).collect()
+    }
+
+    pub fn gather(&self, unit: Ty, pointers: Operand, flags: Operand) -> Operand {
+        let ty = unit.vector(self.lanes());
+        self.w.intrinsic(ty, "masked.gather", &[pointers, flags, ty.constant(0)])
+    }
+
+    fn load_anywhere(&self, site: Site) -> Operands {
+        let w = self.w;
+        if site.coherent || site.size() < 4 {
+            return self.each_lane(site, &[], site.units, |pointer, _| w.unbundle(w.load_as(site.coherent, site.element(), pointer, 1)));
+        }
+        let parts: Vec<_> = self.pointers(site.space, site.address).into_iter().zip(self.part_flags(site.mask)).collect();
+        let unit = |unit| parts.iter().map(move |&(pointers, flags)| self.gather(site.unit, w.at(pointers, unit * site.size()), flags));
+        (0..site.units).flat_map(unit).collect()
+    }
+
+    fn store_ramp(&self, site: Site, data: &[Operand], masked: bool) -> Operands {
+        let (w, lanes, units) = (self.w, self.lanes(), site.units as u32);
+        if masked && site.size() < 4 && self.vectors == Vectors::Avx2 {
+            return self.store_anywhere(site, data);
+        }
+        for (part, (base, flags)) in self.bases(site.address, false).into_iter().zip(self.part_flags(site.mask)).enumerate() {
+            let all = w.concatenate(&data.iter().copied().skip(part).step_by(self.part_count()).collect::<Operands>());
+            let interleaved = w.shuffle(all, all, (0..lanes * units).map(|place| place % units * lanes + place / units));
+            match masked {
+                true => w.void_intrinsic("masked.store", &[interleaved, self.pointer(site.space, base), flags]),
+                false => w.store(interleaved, self.pointer(site.space, base), 1),
+            }
+        }
+        Operands::new()
+    }
+
+    fn store_anywhere(&self, site: Site, data: &[Operand]) -> Operands {
+        let w = self.w;
+        if site.coherent || site.size() < 4 || site.units > 1 || self.vectors == Vectors::Avx2 {
+            return self.each_lane(site, data, 0, |pointer, units| {
+                w.store_as(site.coherent, w.bundle(units), pointer, 1);
+                Operands::new()
+            });
+        }
+        for ((pointers, flags), &part) in self.pointers(site.space, site.address).into_iter().zip(self.part_flags(site.mask)).zip(data) {
+            w.void_intrinsic("masked.scatter", &[part, pointers, flags]);
+        }
+        Operands::new()
+    }
+
+    /// Calls `body` with each active lane's pointer and its entries of `data`, and gives its `results` as vectors.
+    fn each_lane(&self, site: Site, data: &[Operand], results: usize, body: impl FnOnce(Operand, &[Operand]) -> Operands) -> Operands {
+        let w = self.w;
+        let addresses = self.parts(site.address);
+        self.fill(0, &addresses);
+        data.chunks(self.part_count()).zip(1..).for_each(|(parts, buffer)| self.fill(buffer, parts));
+        w.for_each_bit(self.ballot(site.mask), |lane| {
+            let entry = |buffer: usize, ty: Ty| w.offset(self.buffers[buffer], w.with("mul", lane, ty.bytes().into()));
+            let address = addresses[0].ty.scalar();
+            let pointer = self.pointer(site.space, w.load(address, entry(0, address), 1));
+            let entries: Operands = (1..=data.len() / self.part_count()).map(|buffer| w.load(site.unit, entry(buffer, site.unit), 1)).collect();
+            body(pointer, &entries).into_iter().zip(1..).for_each(|(x, buffer)| w.store(x, entry(buffer, site.unit), 1));
+        });
+        let ty = site.unit.vector(self.lanes());
+        let read = |buffer: usize| (0..self.part_count()).map(move |part| w.load(ty, w.at(self.buffers[buffer], part * ty.bytes() as usize), 1));
+        (1..=results).flat_map(read).collect()
+    }
+
+    fn prepare_buffers(&mut self, count: usize) {
+        while self.buffers.len() < count {
+            self.buffers.push(self.w.reserve(I64, self.function.wave.lanes(), 64));
+        }
+    }
+
+    fn fill(&self, buffer: usize, parts: &[Operand]) {
+        for (index, &part) in parts.iter().enumerate() {
+            self.w.store(part, self.w.at(self.buffers[buffer], index * part.ty.bytes() as usize), 1);
+        }
+    }
+
+    /// Puts a value's lanes in a stack array.
+    pub fn spill(&mut self, buffer: usize, parts: &[Operand]) -> Operand {
+        self.prepare_buffers(buffer + 1);
+        self.fill(buffer, parts);
+        self.buffers[buffer]
+    }
+}
