@@ -31,8 +31,22 @@ pub fn read_as_bits(function: &Function) -> EntitySet<Value> {
 }
 
 const FLOAT_CONDITIONS: [&str; 16] = [
-    "fcmp false", "fcmp olt", "fcmp oeq", "fcmp ole", "fcmp ogt", "fcmp one", "fcmp oge", "fcmp ord", "fcmp uno",
-    "fcmp ult", "fcmp ueq", "fcmp ule", "fcmp ugt", "fcmp une", "fcmp uge", "fcmp true",
+    "fcmp false",
+    "fcmp olt",
+    "fcmp oeq",
+    "fcmp ole",
+    "fcmp ogt",
+    "fcmp one",
+    "fcmp oge",
+    "fcmp ord",
+    "fcmp uno",
+    "fcmp ult",
+    "fcmp ueq",
+    "fcmp ule",
+    "fcmp ugt",
+    "fcmp une",
+    "fcmp uge",
+    "fcmp true",
 ];
 
 impl Arithmetic<'_> {
@@ -46,12 +60,22 @@ impl Arithmetic<'_> {
             Op::Fma => self.on_floats(args, |floats| w.intrinsic(floats[0].ty, "fma", floats)),
             Op::Select => w.select(x, args[1], args[2]),
             Op::Compare(condition) => w.compare(int_condition(condition), x, args[1]),
-            Op::FCompare(condition) => w.compare(FLOAT_CONDITIONS[usize::from(condition.0)], self.widened(x), self.widened(args[1])),
+            Op::FCompare(condition) => {
+                w.compare(FLOAT_CONDITIONS[usize::from(condition.0)], self.widened(x), self.widened(args[1]))
+            }
             Op::Convert(op) => self.convert(op, ty.bits(), x),
             Op::High => w.resize(w.with("lshr", x, ty.bits().into()), ty.bits()),
             Op::Pack => match x.ty.lanes {
-                Some(lanes) => w.cast("bitcast", w.shuffle(x, args[1], (0..2 * lanes).map(|n| n / 2 + n % 2 * lanes)), x.ty.ints(ty.bits())),
-                None => w.binary("or disjoint", w.resize(x, ty.bits()), w.with("shl", w.resize(args[1], ty.bits()), x.ty.bits().into())),
+                Some(lanes) => w.cast(
+                    "bitcast",
+                    w.shuffle(x, args[1], (0..2 * lanes).map(|n| n / 2 + n % 2 * lanes)),
+                    x.ty.ints(ty.bits()),
+                ),
+                None => w.binary(
+                    "or disjoint",
+                    w.resize(x, ty.bits()),
+                    w.with("shl", w.resize(args[1], ty.bits()), x.ty.bits().into()),
+                ),
             },
             _ => unreachable!("{op:?} is not lane-wise"),
         }
@@ -60,7 +84,11 @@ impl Arithmetic<'_> {
     /// A sign change that only float arithmetic reads, and that the target can fold into it.
     pub fn float_sign(&self, op: Unary, x: Operand) -> Operand {
         let (w, x) = (self.w, self.float(x));
-        self.bits(if op == Unary::FNeg { w.value(x.ty, format_args!("fneg {x}")) } else { w.intrinsic(x.ty, "fabs", &[x]) })
+        self.bits(if op == Unary::FNeg {
+            w.value(x.ty, format_args!("fneg {x}"))
+        } else {
+            w.intrinsic(x.ty, "fabs", &[x])
+        })
     }
 
     pub fn float(&self, x: Operand) -> Operand {
@@ -157,7 +185,11 @@ impl Arithmetic<'_> {
         match op {
             Convert::ZeroExtend | Convert::Truncate => w.resize(x, bits),
             Convert::SignExtend => w.cast("sext", x, x.ty.ints(bits)),
-            Convert::Float => self.bits(w.cast(if bits < x.ty.bits() { "fptrunc" } else { "fpext" }, self.float(x), x.ty.floats(bits))),
+            Convert::Float => self.bits(w.cast(
+                if bits < x.ty.bits() { "fptrunc" } else { "fpext" },
+                self.float(x),
+                x.ty.floats(bits),
+            )),
             Convert::SignedToFloat => self.bits(w.cast("sitofp", x, x.ty.floats(bits))),
             Convert::UnsignedToFloat => self.bits(w.cast("uitofp", x, x.ty.floats(bits))),
             Convert::FloatToSigned => self.saturating("fptosi", x, i32::MIN.into(), i32::MAX.into()),
@@ -183,7 +215,9 @@ impl Arithmetic<'_> {
             AtomicOp::Swap => operand,
             AtomicOp::CompareSwap => w.select(w.compare("icmp eq", old, operands[1]), operand, old),
             AtomicOp::Binary(op) => self.binary(op, old, operand),
-            AtomicOp::Increment => w.select(w.compare("icmp uge", old, operand), old.ty.constant(0), w.with("add", old, 1)),
+            AtomicOp::Increment => {
+                w.select(w.compare("icmp uge", old, operand), old.ty.constant(0), w.with("add", old, 1))
+            }
             // Zero less one is the largest number, so one comparison covers both ways of wrapping.
             AtomicOp::Decrement => self.binary(Binary::MinU, w.with("sub", old, 1), operand),
         }
@@ -195,7 +229,8 @@ impl Arithmetic<'_> {
         let (name, operand) = match op {
             AtomicOp::CompareSwap => {
                 // The pair's type is never printed: it is only taken apart.
-                let pair = w.value(I1, format_args!("cmpxchg {pointer}, {}, {operand} {ordering} monotonic", operands[1]));
+                let pair =
+                    w.value(I1, format_args!("cmpxchg {pointer}, {}, {operand} {ordering} monotonic", operands[1]));
                 return w.value(operand.ty, format_args!("extractvalue {{{}, i1}} {pair:#}, 0", operand.ty));
             }
             AtomicOp::Swap => ("xchg", operand),
@@ -224,7 +259,8 @@ impl Arithmetic<'_> {
         w.set(guess, w.load_as(true, operand.ty, pointer, operand.ty.bytes()));
         w.enter(again);
         let expected = w.get(guess);
-        let old = self.atomic(AtomicOp::CompareSwap, pointer, &[self.updated(op, expected, &[operand]), expected], ordering);
+        let old =
+            self.atomic(AtomicOp::CompareSwap, pointer, &[self.updated(op, expected, &[operand]), expected], ordering);
         w.set(guess, old);
         w.branch(w.compare("icmp eq", old, expected), crate::writer::Odds::Likely, done, again);
         w.start(done);

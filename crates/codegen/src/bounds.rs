@@ -24,7 +24,9 @@ pub fn place_accesses(function: &Function, facts: &Facts, scratch: Scratch) -> F
     // With the lanes' words side by side, an access at one address is a vector. Only aligned accesses stay in a word.
     let mut in_scratch = function.values().filter(|&value| function[value].op.space() == Some(Space::Scratch));
     let interleaved = scratch == Scratch::Shared
-        && in_scratch.all(|value| !matches!(function[value].op, Op::Atomic(..)) && is_aligned(value, size(&function[value]).min(4)));
+        && in_scratch.all(|value| {
+            !matches!(function[value].op, Op::Atomic(..)) && is_aligned(value, size(&function[value]).min(4))
+        });
 
     let clamped = |b: &Builder, address| b.min_u(address, b.u32(facts.scratch_bytes));
     let mut split: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
@@ -83,7 +85,8 @@ fn word_by_word(b: &Builder, inst: &Inst, place: impl Fn(&Inst) -> Vec<Value>) -
         let mut args = inst.args[..2].to_vec();
         args[1] = b.add(args[1], b.u32(4 * index as u32));
         args.extend(inst.args.get(2 + index));
-        let (op, ty) = if inst.ty == Type::Void { (Op::Store(narrow), Type::Void) } else { (Op::Load(narrow), Type::B32) };
+        let (op, ty) =
+            if inst.ty == Type::Void { (Op::Store(narrow), Type::Void) } else { (Op::Load(narrow), Type::B32) };
         place(&Inst { op, ty, args: args.into(), origin: inst.origin })[0]
     };
     (0..access.words()).map(word).collect()

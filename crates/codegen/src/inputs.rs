@@ -31,7 +31,8 @@ pub fn lane_constants(function: &Function, value: Value) -> Option<Vec<u64>> {
             Op::Const(bits) => Some(lanes.map(|_| bits).collect()),
             Op::Input(Input::Lane) => Some(lanes.collect()),
             op if op.is_pure() && !inst.args.is_empty() => {
-                let args: Vec<_> = inst.args.iter().map(|&arg| evaluate(function, arg, budget)).collect::<Option<_>>()?;
+                let args: Vec<_> =
+                    inst.args.iter().map(|&arg| evaluate(function, arg, budget)).collect::<Option<_>>()?;
                 let entries = |lane: u64| args.iter().map(|arg| arg[lane as usize]).collect::<Vec<_>>();
                 lanes.map(|lane| eval::lane(op, inst.ty, function[inst.args[0]].ty, &entries(lane))).collect()
             }

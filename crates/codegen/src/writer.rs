@@ -147,7 +147,10 @@ struct List<I>(I);
 
 impl<I: Iterator<Item: Display> + Clone> Display for List<I> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.clone().enumerate().try_for_each(|(place, item)| write!(f, "{}{item}", if place == 0 { "" } else { ", " }))
+        self.0
+            .clone()
+            .enumerate()
+            .try_for_each(|(place, item)| write!(f, "{}{item}", if place == 0 { "" } else { ", " }))
     }
 }
 
@@ -296,7 +299,8 @@ impl Writer {
     /// Stack memory that lives for the whole call.
     pub fn reserve(&self, ty: Ty, count: u32, alignment: u32) -> Operand {
         let place = self.declare(PTR);
-        writeln!(self.stack.borrow_mut(), "  {place:#} = alloca [{count} x {ty}], align {alignment}").expect("strings grow");
+        writeln!(self.stack.borrow_mut(), "  {place:#} = alloca [{count} x {ty}], align {alignment}")
+            .expect("strings grow");
         place
     }
 
@@ -391,7 +395,9 @@ impl Writer {
         self.start(second);
         let (ys, from_second) = (otherwise(), self.current.get());
         self.enter(join);
-        let phi = |(x, y): (&Operand, &Operand)| self.value(x.ty, format_args!("phi {} [{x:#}, {from_first}], [{y:#}, {from_second}]", x.ty));
+        let phi = |(x, y): (&Operand, &Operand)| {
+            self.value(x.ty, format_args!("phi {} [{x:#}, {from_first}], [{y:#}, {from_second}]", x.ty))
+        };
         xs.iter().zip(&ys).map(phi).collect()
     }
 

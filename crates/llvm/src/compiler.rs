@@ -104,7 +104,8 @@ fn register_targets() {
 impl Machine<'_> {
     fn create(&self) -> Result<Owned<LLVMTargetMachineRef>, CompileError> {
         register_targets();
-        let (triple, processor, features) = (c_string(self.triple)?, c_string(self.processor)?, c_string(self.features)?);
+        let (triple, processor, features) =
+            (c_string(self.triple)?, c_string(self.processor)?, c_string(self.features)?);
         let mut target = null_mut();
         // SAFETY: the strings outlive the calls, and the target is used only if it was found.
         unsafe {
@@ -128,7 +129,8 @@ impl Machine<'_> {
         // SAFETY: every pointer is checked before use, and the module, declared later, is freed before its context.
         unsafe {
             let context: Owned<LLVMContextRef> = Owned(LLVMContextCreate(), LLVMContextDispose);
-            let text = LLVMCreateMemoryBufferWithMemoryRangeCopy(source.as_ptr().cast(), source.len(), c"kernel".as_ptr());
+            let text =
+                LLVMCreateMemoryBufferWithMemoryRangeCopy(source.as_ptr().cast(), source.len(), c"kernel".as_ptr());
             let text: Owned<LLVMMemoryBufferRef> = Owned(text, LLVMDisposeMemoryBuffer);
             let mut module: LLVMModuleRef = null_mut();
             attempt(|message| LLVMParseIRInContext2(context.0, text.0, &raw mut module, message))?;

@@ -1,3 +1,7 @@
-//! Safe wrappers over LLVM's C interface: the AMDGPU disassembler, and building and compiling modules.
+//! Safe wrappers over LLVM's C interface: the AMDGPU disassembler, and compiling modules.
 //!
 //! This crate knows nothing of waves, kernels or HIP.
+
+mod compiler;
+
+pub use compiler::{CompileError, Machine, Output, host_processor};

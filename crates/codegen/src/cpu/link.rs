@@ -26,7 +26,8 @@ pub fn link(object: &[u8], image: &mut Vec<u8>) -> Result<usize, Error> {
             else {
                 return Err(problem(format_args!("it has the relocation {:?}", relocation.flags())));
             };
-            let (site, target) = (starts[&section.index()] + offset as usize, place_of(file.symbol_by_index(symbol).map_err(problem)?)?);
+            let (site, target) =
+                (starts[&section.index()] + offset as usize, place_of(file.symbol_by_index(symbol).map_err(problem)?)?);
             let distance = i32::try_from(target as i64 + relocation.addend() - site as i64).map_err(problem)?;
             image[site..site + 4].copy_from_slice(&distance.to_le_bytes());
         }

@@ -75,7 +75,10 @@ impl Emitter<'_> {
             _ if self.shapes.of(value) == Shape::Uniform => {
                 self.load_one(site, self.scalar(site.address), self.any(site.mask))
             }
-            Some(ramp) if let Some(step) = site.step(ramp).filter(|step| (0..=SPARSEST.max(site.units as i64)).contains(step)) => {
+            Some(ramp)
+                if let Some(step) =
+                    site.step(ramp).filter(|step| (0..=SPARSEST.max(site.units as i64)).contains(step)) =>
+            {
                 let suits = if step > 1 { self.all(site.mask) } else { crate::writer::I1.constant(1) };
                 let suits = self.both(self.holds(site.address), suits);
                 self.w.either(suits, Odds::Likely, || self.load_ramp(site, step as u32), || self.load_anywhere(site))
@@ -121,7 +124,8 @@ impl Emitter<'_> {
         self.prepare_buffers(site.units + 1);
         if data.iter().chain([&site.address]).all(|&x| self.shapes.of(x) == Shape::Uniform) {
             let element = w.bundle(&data.iter().map(|&x| w.resize(self.scalar(x), unit.bits())).collect::<Operands>());
-            let pointer = w.select(self.any(site.mask), self.pointer(site.space, self.scalar(site.address)), self.buffers[0]);
+            let pointer =
+                w.select(self.any(site.mask), self.pointer(site.space, self.scalar(site.address)), self.buffers[0]);
             return w.store_as(site.coherent, element, pointer, 1);
         }
         let data: Operands = data.iter().flat_map(|&x| self.parts(x)).map(|x| w.resize(x, unit.bits())).collect();
@@ -190,7 +194,9 @@ impl Emitter<'_> {
         let pointer = self.w.select(wanted, self.pointer(site.space, address), self.buffers[0]);
         match site.coherent {
             true => self.w.unbundle(self.w.load_as(true, site.element(), pointer, 1)),
-            false => (0..site.units).map(|unit| self.w.load(site.unit, self.w.at(pointer, unit * site.size()), 1)).collect(),
+            false => {
+                (0..site.units).map(|unit| self.w.load(site.unit, self.w.at(pointer, unit * site.size()), 1)).collect()
+            }
         }
     }
 
@@ -222,7 +228,8 @@ impl Emitter<'_> {
             let contiguous = || self.bases(site.address, false).into_iter().map(whole).collect();
             return w.either(self.all(site.mask), Odds::Even, contiguous, || self.load_anywhere(site));
         }
-        let parts: Vec<Operands> = self.bases(site.address, false).into_iter().zip(self.parts(site.mask)).map(part).collect();
+        let parts: Vec<Operands> =
+            self.bases(site.address, false).into_iter().zip(self.parts(site.mask)).map(part).collect();
         (0..site.units).flat_map(|unit| parts.iter().map(move |part| part[unit])).collect()
     }
 
@@ -234,10 +241,17 @@ impl Emitter<'_> {
     fn load_anywhere(&self, site: Site) -> Operands {
         let w = self.w;
         if site.coherent || site.size() < 4 {
-            return self.each_lane(site, &[], site.units, |pointer, _| w.unbundle(w.load_as(site.coherent, site.element(), pointer, 1)));
+            return self.each_lane(site, &[], site.units, |pointer, _| {
+                w.unbundle(w.load_as(site.coherent, site.element(), pointer, 1))
+            });
         }
-        let parts: Vec<_> = self.pointers(site.space, site.address).into_iter().zip(self.part_flags(site.mask)).collect();
-        let unit = |unit| parts.iter().map(move |&(pointers, flags)| self.gather(site.unit, w.at(pointers, unit * site.size()), flags));
+        let parts: Vec<_> =
+            self.pointers(site.space, site.address).into_iter().zip(self.part_flags(site.mask)).collect();
+        let unit = |unit| {
+            parts
+                .iter()
+                .map(move |&(pointers, flags)| self.gather(site.unit, w.at(pointers, unit * site.size()), flags))
+        };
         (0..site.units).flat_map(unit).collect()
     }
 
@@ -246,9 +260,12 @@ impl Emitter<'_> {
         if masked && site.size() < 4 && self.vectors == Vectors::Avx2 {
             return self.store_anywhere(site, data);
         }
-        for (part, (base, flags)) in self.bases(site.address, false).into_iter().zip(self.part_flags(site.mask)).enumerate() {
+        for (part, (base, flags)) in
+            self.bases(site.address, false).into_iter().zip(self.part_flags(site.mask)).enumerate()
+        {
             let all = w.concatenate(&data.iter().copied().skip(part).step_by(self.part_count()).collect::<Operands>());
-            let interleaved = w.shuffle(all, all, (0..lanes * units).map(|place| place % units * lanes + place / units));
+            let interleaved =
+                w.shuffle(all, all, (0..lanes * units).map(|place| place % units * lanes + place / units));
             match masked {
                 true => w.void_intrinsic("masked.store", &[interleaved, self.pointer(site.space, base), flags]),
                 false => w.store(interleaved, self.pointer(site.space, base), 1),
@@ -265,14 +282,22 @@ impl Emitter<'_> {
                 Operands::new()
             });
         }
-        for ((pointers, flags), &part) in self.pointers(site.space, site.address).into_iter().zip(self.part_flags(site.mask)).zip(data) {
+        for ((pointers, flags), &part) in
+            self.pointers(site.space, site.address).into_iter().zip(self.part_flags(site.mask)).zip(data)
+        {
             w.void_intrinsic("masked.scatter", &[part, pointers, flags]);
         }
         Operands::new()
     }
 
     /// Calls `body` with each active lane's pointer and its entries of `data`, and gives its `results` as vectors.
-    fn each_lane(&self, site: Site, data: &[Operand], results: usize, body: impl FnOnce(Operand, &[Operand]) -> Operands) -> Operands {
+    fn each_lane(
+        &self,
+        site: Site,
+        data: &[Operand],
+        results: usize,
+        body: impl FnOnce(Operand, &[Operand]) -> Operands,
+    ) -> Operands {
         let w = self.w;
         let addresses = self.parts(site.address);
         self.fill(0, &addresses);
@@ -281,11 +306,19 @@ impl Emitter<'_> {
             let entry = |buffer: usize, ty: Ty| w.offset(self.buffers[buffer], w.with("mul", lane, ty.bytes().into()));
             let address = addresses[0].ty.scalar();
             let pointer = self.pointer(site.space, w.load(address, entry(0, address), 1));
-            let entries: Operands = (1..=data.len() / self.part_count()).map(|buffer| w.load(site.unit, entry(buffer, site.unit), 1)).collect();
-            body(pointer, &entries).into_iter().zip(1..).for_each(|(x, buffer)| w.store(x, entry(buffer, site.unit), 1));
+            let entries: Operands = (1..=data.len() / self.part_count())
+                .map(|buffer| w.load(site.unit, entry(buffer, site.unit), 1))
+                .collect();
+            body(pointer, &entries)
+                .into_iter()
+                .zip(1..)
+                .for_each(|(x, buffer)| w.store(x, entry(buffer, site.unit), 1));
         });
         let ty = site.unit.vector(self.lanes());
-        let read = |buffer: usize| (0..self.part_count()).map(move |part| w.load(ty, w.at(self.buffers[buffer], part * ty.bytes() as usize), 1));
+        let read = |buffer: usize| {
+            (0..self.part_count())
+                .map(move |part| w.load(ty, w.at(self.buffers[buffer], part * ty.bytes() as usize), 1))
+        };
         (1..=results).flat_map(read).collect()
     }
 

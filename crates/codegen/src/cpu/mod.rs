@@ -26,7 +26,8 @@ use crate::{
 
 /// Our own passes have done the algebra. LLVM's would turn full-width masks back into vectors of bits, which AVX2
 /// has to pack and unpack at every block.
-const PASSES: &str = "function(mem2reg,early-cse<memssa>,instsimplify,simplifycfg,loop-mssa(licm),early-cse<memssa>,adce)";
+const PASSES: &str =
+    "function(mem2reg,early-cse<memssa>,instsimplify,simplifycfg,loop-mssa(licm),early-cse<memssa>,adce)";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Vectors {
@@ -52,7 +53,9 @@ struct Host {
 
 static HOST: LazyLock<Option<Host>> = LazyLock::new(|| {
     let (processor, features) = anyhip_llvm::host_processor();
-    let has = |names: &[&str]| names.iter().all(|name| features.split(',').any(|feature| feature.strip_prefix('+') == Some(name)));
+    let has = |names: &[&str]| {
+        names.iter().all(|name| features.split(',').any(|feature| feature.strip_prefix('+') == Some(name)))
+    };
     // Anything less would need calls into the C library, for fused multiply-adds above all.
     has(&["avx2", "fma", "f16c", "bmi2"]).then_some(())?;
     let vectors = if has(&["avx512f", "avx512bw", "avx512dq", "avx512vl"]) { Vectors::Avx512 } else { Vectors::Avx2 };

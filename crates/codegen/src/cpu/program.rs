@@ -26,7 +26,8 @@ const HEADER_BYTES: usize = 24;
 pub fn package(object: &[u8], frame: Frame) -> Result<Vec<u8>, Error> {
     let mut image = vec![0; HEADER_BYTES];
     let entry = super::link::link(object, &mut image)? as u64;
-    image[..HEADER_BYTES].copy_from_slice([entry, frame.saved_bytes, frame.scratch_bytes].map(u64::to_le_bytes).as_flattened());
+    image[..HEADER_BYTES]
+        .copy_from_slice([entry, frame.saved_bytes, frame.scratch_bytes].map(u64::to_le_bytes).as_flattened());
     Ok(image)
 }
 
@@ -70,8 +71,14 @@ impl Program {
         // SAFETY: a fresh private mapping of the right size is filled, and then made read-only.
         unsafe {
             let flags = MapFlags::PRIVATE | MapFlags::POPULATE;
-            let memory = mm::mmap_anonymous(null_mut(), compiled.len(), ProtFlags::READ | ProtFlags::WRITE, flags).map_err(refused)?;
-            let program = Self { memory, bytes: compiled.len(), entry: entry as usize, frame: Frame { saved_bytes, scratch_bytes } };
+            let memory = mm::mmap_anonymous(null_mut(), compiled.len(), ProtFlags::READ | ProtFlags::WRITE, flags)
+                .map_err(refused)?;
+            let program = Self {
+                memory,
+                bytes: compiled.len(),
+                entry: entry as usize,
+                frame: Frame { saved_bytes, scratch_bytes },
+            };
             memory.cast::<u8>().copy_from_nonoverlapping(compiled.as_ptr(), compiled.len());
             mm::mprotect(memory, compiled.len(), MprotectFlags::READ | MprotectFlags::EXEC).map_err(refused)?;
             Ok(program)
@@ -91,7 +98,13 @@ impl Engine for Program {
         (self.frame.saved_bytes + self.frame.scratch_bytes) as usize + dispatch.lds_bytes as usize
     }
 
-    unsafe fn run(&self, dispatch: &Dispatch, groups: Range<u64>, workspace: *mut u8, scheduler: &mut dyn Scheduler) -> Result<(), Trap> {
+    unsafe fn run(
+        &self,
+        dispatch: &Dispatch,
+        groups: Range<u64>,
+        workspace: *mut u8,
+        scheduler: &mut dyn Scheduler,
+    ) -> Result<(), Trap> {
         // SAFETY: the compiler put a function of this type there.
         let entry = unsafe { std::mem::transmute::<*mut c_void, Entry>(self.memory.byte_add(self.entry)) };
         let scratch = workspace.wrapping_add(self.frame.saved_bytes as usize);

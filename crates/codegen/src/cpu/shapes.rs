@@ -52,7 +52,8 @@ impl<'a> Shapes<'a> {
                 let shape = match uniformity.is_uniform(value) {
                     true => Shape::Uniform,
                     false if !matches!(function[value].ty, Type::B32 | Type::B64) => Shape::Varying,
-                    false => if is_phi { shapes.of_phi(value) } else { shapes.of_operation(value) }.map_or(Shape::Varying, Shape::Ramp),
+                    false => if is_phi { shapes.of_phi(value) } else { shapes.of_operation(value) }
+                        .map_or(Shape::Varying, Shape::Ramp),
                 };
                 changed |= shapes.shapes[value].replace(shape) != Some(shape) && is_phi;
             }
@@ -131,7 +132,11 @@ impl<'a> Shapes<'a> {
         let disjoint = || self.known.get(inst.args[0]).possible & self.known.get(inst.args[1]).possible == 0;
         let mut guess = args.iter().any(|arg| arg.is_guess());
         let stride = match inst.op {
-            Op::Unary(_) | Op::Binary(_) | Op::Convert(_) | Op::Pack | Op::High if args.iter().all(|arg| arg.stride == 0) => 0,
+            Op::Unary(_) | Op::Binary(_) | Op::Convert(_) | Op::Pack | Op::High
+                if args.iter().all(|arg| arg.stride == 0) =>
+            {
+                0
+            }
             Op::Binary(Binary::Add) => stride(0).wrapping_add(stride(1)),
             Op::Binary(Binary::Or | Binary::Xor) if disjoint() => stride(0).wrapping_add(stride(1)),
             Op::Binary(Binary::Sub) => stride(0).wrapping_sub(stride(1)),

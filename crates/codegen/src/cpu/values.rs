@@ -3,11 +3,7 @@
 //! A uniform value is one scalar and a varying one a vector for each part. A ramp is its bases, followed for a guess
 //! by whether it holds. Booleans that vary are masks in the CPU's own form.
 
-use anyhip_ir::{
-    Block, Convert, Function, Input, Op, Type, Value,
-    analysis::Liveness,
-    launch::Dispatch,
-};
+use anyhip_ir::{Block, Convert, Function, Input, Op, Type, Value, analysis::Liveness, launch::Dispatch};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use super::{
@@ -131,7 +127,11 @@ impl<'a> Emitter<'a> {
                 self.w.field(I32, arguments, offset as usize)
             }
             _ if self.outliving.contains(value) && !self.is_in_this_block(value) => {
-                return held.iter().zip(self.places(value, held)).map(|(x, place)| self.w.load(x.ty, place, 1)).collect();
+                return held
+                    .iter()
+                    .zip(self.places(value, held))
+                    .map(|(x, place)| self.w.load(x.ty, place, 1))
+                    .collect();
             }
             _ => return held.clone(),
         };
@@ -185,12 +185,16 @@ impl<'a> Emitter<'a> {
             Shape::Varying => self.held(value),
             Shape::Uniform => {
                 let x = self.scalar(value);
-                let vector = w.splat(if ty == Type::Bool { w.cast("sext", x, self.mask_type().scalar()) } else { x }, self.lanes());
+                let vector = w.splat(
+                    if ty == Type::Bool { w.cast("sext", x, self.mask_type().scalar()) } else { x },
+                    self.lanes(),
+                );
                 Operands::from_elem(vector, self.part_count())
             }
             Shape::Ramp(ramp) if ramp.is_guess() => self.on_vectors(value),
             Shape::Ramp(ramp) => {
-                let bases: Operands = self.bases(value, ramp.whole).into_iter().map(|base| w.splat(base, self.lanes())).collect();
+                let bases: Operands =
+                    self.bases(value, ramp.whole).into_iter().map(|base| w.splat(base, self.lanes())).collect();
                 let part = |part: usize| {
                     let first = if ramp.whole { part as u32 * self.lanes() } else { 0 };
                     let steps = (first..first + self.lanes()).map(|lane| ramp.stride.wrapping_mul(lane.into()) as u64);
@@ -218,11 +222,14 @@ impl<'a> Emitter<'a> {
         let inst = &self.function[value];
         let Some(ramp) = self.shapes.ramp(value) else { return self.on_vectors(value) };
         let args: Vec<Operands> = inst.args.iter().map(|&arg| self.bases(arg, ramp.whole)).collect();
-        let base = |index| self.arithmetic().apply(inst.op, inst.ty, &args.iter().map(|arg| arg[index]).collect::<Operands>());
+        let base =
+            |index| self.arithmetic().apply(inst.op, inst.ty, &args.iter().map(|arg| arg[index]).collect::<Operands>());
         let mut held: Operands = (0..self.base_count(ramp)).map(base).collect();
         if ramp.is_guess() {
             let mut holds = inst.args.iter().fold(I1.constant(1), |all, &arg| self.both(all, self.holds(arg)));
-            if matches!(inst.op, Op::Convert(Convert::ZeroExtend | Convert::SignExtend)) && self.shapes.may_wrap(inst.args[0], ramp.whole) {
+            if matches!(inst.op, Op::Convert(Convert::ZeroExtend | Convert::SignExtend))
+                && self.shapes.may_wrap(inst.args[0], ramp.whole)
+            {
                 // It does not wrap if the last lane widens to where the ramp puts it.
                 let length = (ramp.stride * i64::from(self.shapes.span(ramp) - 1)) as u64;
                 for (&narrow, &wide) in args[0].iter().zip(&held) {
@@ -237,13 +244,15 @@ impl<'a> Emitter<'a> {
 
     fn on_vectors(&self, value: Value) -> Operands {
         let inst = &self.function[value];
-        let tests_first = matches!(inst.op, Op::Select | Op::Convert(_)) && self.function[inst.args[0]].ty == Type::Bool;
+        let tests_first =
+            matches!(inst.op, Op::Select | Op::Convert(_)) && self.function[inst.args[0]].ty == Type::Bool;
         let mut args: Vec<Operands> = inst.args.iter().map(|&arg| self.parts(arg)).collect();
         if tests_first {
             args[0].iter_mut().for_each(|mask| *mask = self.flags(*mask));
         }
         let part = |part| {
-            let result = self.arithmetic().apply(inst.op, inst.ty, &args.iter().map(|arg| arg[part]).collect::<Operands>());
+            let result =
+                self.arithmetic().apply(inst.op, inst.ty, &args.iter().map(|arg| arg[part]).collect::<Operands>());
             if inst.ty == Type::Bool { self.mask(result) } else { result }
         };
         (0..self.part_count()).map(part).collect()

@@ -6,9 +6,7 @@
 use std::mem::offset_of;
 
 use anyhip_ir::{
-    Block, BlockData, Function, Op, Scope, Terminator, Value,
-    analysis::reverse_postorder,
-    launch::ROUNDS_PER_STALL,
+    Block, BlockData, Function, Op, Scope, Terminator, Value, analysis::reverse_postorder, launch::ROUNDS_PER_STALL,
     passes::Facts,
 };
 use cranelift_entity::SecondaryMap;
@@ -68,8 +66,13 @@ pub fn workgroup(mut function: Function, facts: &Facts, vectors: Vectors) -> (St
 
     // Waves that never wait run one after another in the same memory.
     let copies = if group.waits.is_empty() { 1 } else { waves };
-    let scratch = if function.contains(|op| op.space() == Some(anyhip_ir::Space::Scratch)) { facts.scratch_bytes + SCRATCH_PADDING } else { 0 };
-    let [saved, scratch] = [group.e.saved_bytes, scratch * function.wave.lanes()].map(|bytes| u64::from(bytes).next_multiple_of(64));
+    let scratch = if function.contains(|op| op.space() == Some(anyhip_ir::Space::Scratch)) {
+        facts.scratch_bytes + SCRATCH_PADDING
+    } else {
+        0
+    };
+    let [saved, scratch] =
+        [group.e.saved_bytes, scratch * function.wave.lanes()].map(|bytes| u64::from(bytes).next_multiple_of(64));
     w.start(start);
     group.schedule(waves, saved, scratch);
     (w.finish(HEAD), Frame { saved_bytes: saved * u64::from(copies), scratch_bytes: scratch * u64::from(copies) })
@@ -79,11 +82,18 @@ pub fn workgroup(mut function: Function, facts: &Facts, vectors: Vectors) -> (St
 fn split_at_waits(function: &mut Function, waves: u32) -> Vec<Wait> {
     let mut waits = Vec::new();
     for mut block in function.blocks.keys() {
-        let is_wait = |function: &Function, value: Value| function[value].op == Op::Yield || (function[value].op == Op::Barrier && waves > 1);
+        let is_wait = |function: &Function, value: Value| {
+            function[value].op == Op::Yield || (function[value].op == Op::Barrier && waves > 1)
+        };
         while let Some(place) = function[block].body.iter().position(|&value| is_wait(function, value)) {
             let is_barrier = function[function[block].body[place]].op == Op::Barrier;
             let (body, terminator) = (function[block].body.split_off(place + 1), function[block].terminator);
-            let resume = function.blocks.push(BlockData { predecessors: [block].into_iter().collect(), phis: Vec::new(), body, terminator });
+            let resume = function.blocks.push(BlockData {
+                predecessors: [block].into_iter().collect(),
+                phis: Vec::new(),
+                body,
+                terminator,
+            });
             for target in terminator.successors() {
                 let edge = function[target].edge_from(block);
                 function[target].predecessors[edge] = resume;
@@ -111,7 +121,10 @@ impl Workgroup<'_> {
         for target in function[block].terminator.successors() {
             let edge = function[target].edge_from(block);
             for &phi in &function[target].phis {
-                self.phis[phi].iter().zip(self.e.shaped_as(function[phi].args[edge], phi)).for_each(|(&variable, x)| w.set(variable, x));
+                self.phis[phi]
+                    .iter()
+                    .zip(self.e.shaped_as(function[phi].args[edge], phi))
+                    .for_each(|(&variable, x)| w.set(variable, x));
             }
         }
         match function[block].terminator {
@@ -125,14 +138,16 @@ impl Workgroup<'_> {
                 }
                 Err(_) => w.jump(self.labels[target]),
             },
-            Terminator::Branch { condition, then, otherwise } => w.branch(self.e.scalar(condition), Odds::Even, self.labels[then], self.labels[otherwise]),
+            Terminator::Branch { condition, then, otherwise } => {
+                w.branch(self.e.scalar(condition), Odds::Even, self.labels[then], self.labels[otherwise])
+            }
             Terminator::Return => self.leave(ENDED),
             Terminator::Trap(trap) => w.statement(format_args!("ret i32 {}", trap as u32)),
         }
     }
 
     fn instruction(&mut self, value: Value) -> Operands {
-        let (e, w) = (&mut self.e, self.e.w);
+        let (w, e) = (self.e.w, &mut self.e);
         let inst = &e.function[value];
         match inst.op {
             Op::Load(access) => return e.load(value, access),
@@ -213,12 +228,20 @@ impl Workgroup<'_> {
             return w.jump(entry);
         }
         let gates: Vec<Label> = self.waits.iter().map(|_| w.label()).collect();
-        let cases: String = gates.iter().zip(ENDED + 1..).map(|(gate, place)| format!(" i32 {place}, label {gate}")).collect();
+        let cases: String =
+            gates.iter().zip(ENDED + 1..).map(|(gate, place)| format!(" i32 {place}, label {gate}")).collect();
         let (place, [held_back, never]) = (w.load(I32, self.e.saved, 4), [w.label(), w.label()]);
-        w.statement(format_args!("switch {place}, label {never} [i32 {AT_START}, label {entry} i32 {ENDED}, label {}{cases}]", self.next_wave));
+        w.statement(format_args!(
+            "switch {place}, label {never} [i32 {AT_START}, label {entry} i32 {ENDED}, label {}{cases}]",
+            self.next_wave
+        ));
         for (&gate, wait) in gates.iter().zip(&self.waits) {
             w.start(gate);
-            let may_go = if wait.is_barrier && self.waits.iter().any(|wait| !wait.is_barrier) { release } else { I1.constant(1) };
+            let may_go = if wait.is_barrier && self.waits.iter().any(|wait| !wait.is_barrier) {
+                release
+            } else {
+                I1.constant(1)
+            };
             w.branch(may_go, Odds::Likely, self.labels[wait.resume], held_back);
         }
         w.start(held_back);

@@ -23,7 +23,9 @@ impl Thread<'_> {
             _ => Operands::new(),
         };
         let active = |lane| if is_shared { self.in_any_own_lane(inst.args[0]) } else { self.get(inst.args[0], lane) };
-        lanes.flat_map(|lane| w.either(active(lane), Odds::Even, || self.perform(value, lane), || words.clone())).collect()
+        lanes
+            .flat_map(|lane| w.either(active(lane), Odds::Even, || self.perform(value, lane), || words.clone()))
+            .collect()
     }
 
     fn perform(&self, value: Value, lane: usize) -> Operands {
@@ -38,7 +40,8 @@ impl Thread<'_> {
                 self.aligned(access, inst.args[1], lane, &load).into_iter().map(|x| w.resize(x, 32)).collect()
             }
             Op::Store(access) => {
-                let bundle = w.bundle(&data.iter().map(|&x| w.resize(x, word_type(access.bytes).bits())).collect::<Operands>());
+                let bundle =
+                    w.bundle(&data.iter().map(|&x| w.resize(x, word_type(access.bytes).bits())).collect::<Operands>());
                 self.aligned(access, inst.args[1], lane, &|alignment| {
                     w.store_as(access.coherent, bundle, pointer(access.space), alignment);
                     Operands::new()
@@ -74,7 +77,8 @@ impl Thread<'_> {
             let low = w.with("and", w.resize(self.get(address, lane), 32), (alignment - 1).into());
             w.either(w.compare("icmp eq", low, I32.constant(0)), Odds::Likely, || perform(alignment), otherwise)
         };
-        let by_words = || if known >= natural.min(4) { perform(known) } else { try_with(natural.min(4), &|| perform(known)) };
+        let by_words =
+            || if known >= natural.min(4) { perform(known) } else { try_with(natural.min(4), &|| perform(known)) };
         // The compiler also merges neighbouring words. An address made from a whole pointer and an index of words is
         // such a case, and testing it would mostly fail.
         let is_worth_testing = natural > 4 && known < natural && (known < 4 || access.coherent);

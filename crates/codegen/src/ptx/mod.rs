@@ -8,10 +8,17 @@ mod memory;
 mod thread;
 mod warp;
 
-use anyhip_ir::{Function, WaveSize, launch::Dispatch, passes::{self, Facts}};
+use anyhip_ir::{
+    Function, WaveSize,
+    launch::Dispatch,
+    passes::{self, Facts},
+};
 use anyhip_llvm::{Machine, Output};
 
-use crate::{Error, bounds::{Scratch, place_accesses}};
+use crate::{
+    Error,
+    bounds::{Scratch, place_accesses},
+};
 
 pub const ENTRY: &std::ffi::CStr = c"kernel";
 

@@ -118,14 +118,18 @@ impl<'a> Thread<'a> {
         for target in function[block].terminator.successors() {
             let edge = function[target].edge_from(block);
             for &phi in &function[target].phis {
-                self.phis[phi].iter().zip(0..).for_each(|(&variable, lane)| w.set(variable, self.get(function[phi].args[edge], lane)));
+                self.phis[phi]
+                    .iter()
+                    .zip(0..)
+                    .for_each(|(&variable, lane)| w.set(variable, self.get(function[phi].args[edge], lane)));
             }
         }
         match function[block].terminator {
             Terminator::Jump(target) => w.jump(self.labels[target]),
             Terminator::Branch { condition, then, otherwise } => {
                 let is_own = self.independence.branches_per_lane(block);
-                let taken = if is_own { self.in_any_own_lane(function[condition].args[0]) } else { self.get(condition, 0) };
+                let taken =
+                    if is_own { self.in_any_own_lane(function[condition].args[0]) } else { self.get(condition, 0) };
                 w.branch(taken, Odds::Even, self.labels[then], self.labels[otherwise]);
             }
             Terminator::Return => w.statement(format_args!("ret void")),
@@ -167,13 +171,21 @@ impl<'a> Thread<'a> {
             Op::Argument(offset) if offset >= self.function.argument_bytes => I32.constant(0),
             Op::Argument(offset) => w.field(I32, PARAMETER, size_of::<Header>() + offset as usize),
             Op::Clock => {
-                let time = w.with("udiv", w.intrinsic(I64, "nvvm.read.ptx.sreg.globaltimer", &[]), 1_000_000_000 / CLOCK_HZ);
-                let halves = [Op::Convert(Convert::Truncate), Op::High].map(|half| arithmetic.apply(half, Type::B32, &[time]));
+                let time =
+                    w.with("udiv", w.intrinsic(I64, "nvvm.read.ptx.sreg.globaltimer", &[]), 1_000_000_000 / CLOCK_HZ);
+                let halves =
+                    [Op::Convert(Convert::Truncate), Op::High].map(|half| arithmetic.apply(half, Type::B32, &[time]));
                 arithmetic.apply(Op::Pack, Type::B64, &halves.map(|half| self.of_thread(half, I32.constant(0))))
             }
-            Op::LaneBit => w.nonzero(w.with("and", w.binary("lshr", args[0], w.resize(self.input(Input::Lane, lane), args[0].ty.bits())), 1)),
+            Op::LaneBit => w.nonzero(w.with(
+                "and",
+                w.binary("lshr", args[0], w.resize(self.input(Input::Lane, lane), args[0].ty.bits())),
+                1,
+            )),
             Op::Compound(op) => on_float(I32.floats(32), approximation(op).expect("the others are expanded")),
-            Op::Unary(op @ (Unary::FNeg | Unary::FAbs)) if !self.read_as_bits.contains(value) => arithmetic.float_sign(op, args[0]),
+            Op::Unary(op @ (Unary::FNeg | Unary::FAbs)) if !self.read_as_bits.contains(value) => {
+                arithmetic.float_sign(op, args[0])
+            }
             // From `f32`, the GPU's conversions saturate and give 0 for NaN by themselves.
             Op::Convert(Convert::FloatToSigned) if args[0].ty == I32 => on_float(I32, "nvvm.f2i.rz"),
             Op::Convert(Convert::FloatToUnsigned) if args[0].ty == I32 => on_float(I32, "nvvm.f2ui.rz"),
@@ -188,7 +200,11 @@ impl<'a> Thread<'a> {
         match input {
             Input::Lane => w.with("or", w.with("and", register("tid.x"), 31), 32 * lane as u64),
             Input::Wave => w.with("lshr", register("tid.x"), 5),
-            Input::GroupId(axis) => w.binary("add", register(["ctaid.x", "ctaid.y", "ctaid.z"][axis as usize]), dispatch_field(w, PARAMETER, input)),
+            Input::GroupId(axis) => w.binary(
+                "add",
+                register(["ctaid.x", "ctaid.y", "ctaid.z"][axis as usize]),
+                dispatch_field(w, PARAMETER, input),
+            ),
             Input::ArgumentAddress => inside_parameter(size_of::<Header>()),
             Input::PacketAddress => inside_parameter(offset_of!(Header, packet)),
             _ => dispatch_field(w, PARAMETER, input),

@@ -31,7 +31,10 @@ impl Thread<'_> {
     }
 
     pub fn in_any_own_lane(&self, x: Value) -> Operand {
-        self.lanes_of(x).map(|lane| self.get(x, lane)).reduce(|x, y| self.w.binary("or", x, y)).expect("a thread has a lane")
+        self.lanes_of(x)
+            .map(|lane| self.get(x, lane))
+            .reduce(|x, y| self.w.binary("or", x, y))
+            .expect("a thread has a lane")
     }
 
     /// What that thread has for `x`. Its number counts modulo 32.
@@ -41,7 +44,10 @@ impl Thread<'_> {
 
     fn ballot(&self, x: Value) -> Operand {
         let half = |lane| self.w.intrinsic(I32, "nvvm.vote.ballot.sync", &[everyone(), self.get(x, lane)]);
-        self.lanes().map(half).reduce(|low, high| self.arithmetic().apply(Op::Pack, Type::B64, &[low, high])).expect("a thread has a lane")
+        self.lanes()
+            .map(half)
+            .reduce(|low, high| self.arithmetic().apply(Op::Pack, Type::B64, &[low, high]))
+            .expect("a thread has a lane")
     }
 
     /// Picks by whether `lane` is in the upper half of a wave64.

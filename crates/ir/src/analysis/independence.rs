@@ -44,7 +44,8 @@ impl Independence {
 
         let per_lane = regions.iter().map(|region| region.branch).collect();
         let divergent = regions.iter().flat_map(|region| region.blocks.iter().copied()).collect();
-        let mut independence = Self { per_lane, used, meet_before: FxHashSet::default(), meet_at_end: FxHashSet::default() };
+        let mut independence =
+            Self { per_lane, used, meet_before: FxHashSet::default(), meet_at_end: FxHashSet::default() };
         independence.place_meetings(function, masks.dominators.order(), &divergent);
         independence
     }

@@ -1,0 +1,220 @@
+//! What the passes recover, and what they must leave, on code in the shapes that the compiler emits.
+
+use anyhip_ir::{
+    Function, Op,
+    analysis::Independence,
+    passes::{self, Facts},
+};
+
+const PRELUDE: &str = "kernel \"k\" wave32 arguments 32
+entry:
+  lane: b32 = input.lane
+  live: bool = input.live
+  n: b32 = argument.0
+  out: b32 = shl lane, 2
+";
+
+fn parsed(body: &str) -> Function {
+    let function: Function = format!("{PRELUDE}{body}").parse().unwrap();
+    function.verify().unwrap();
+    function
+}
+
+fn optimised(body: &str) -> Function {
+    passes::optimise(parsed(body))
+}
+
+#[track_caller]
+fn assert_counts(function: &Function, expected: &[(&str, usize)]) {
+    for &(name, count) in expected {
+        let found = function.values().filter(|&value| function[value].op.to_string() == name).count();
+        assert_eq!(found, count, "{name} in\n{function}");
+    }
+}
+
+fn per_lane_branches(function: &Function) -> usize {
+    let independence = Independence::new(function);
+    function.blocks.keys().filter(|&block| independence.branches_per_lane(block)).count()
+}
+
+/// Lanes count up to their own number, and those that have finished keep their count.
+fn counting_loop(inside: &str, after: &str) -> String {
+    format!(
+        "  start: b32 = ballot live
+  jump loop
+loop:
+  exec: b32 = phi entry: start, loop: staying
+  left: b32 = phi entry: 0, loop: leaving
+  count: b32 = phi entry: 0, loop: kept
+  trips: b32 = phi entry: 0, loop: more
+  active: bool = lane_bit exec
+  more: b32 = add trips, 1
+  next: b32 = add count, 1
+  kept: b32 = select active, next, count
+{inside}
+  done: bool = cmp.le_u lane, kept
+  finishing: bool = and active, done
+  vcc: b32 = ballot finishing
+  leaving: b32 = or vcc, left
+  gone: b32 = not leaving
+  staying: b32 = and exec, gone
+  stays: bool = lane_bit staying
+  again: bool = any stays
+  branch again, loop, after
+after:
+  restored: b32 = or staying, leaving
+  all: bool = lane_bit restored
+{after}
+  return"
+    )
+}
+
+#[test]
+fn a_value_that_outlives_a_divergent_loop_keeps_its_merge() {
+    let function = optimised(&counting_loop("", "  store.lds.4 all, out, kept"));
+    assert_counts(&function, &[("select", 1), ("ballot", 0), ("lane_bit", 0)]);
+    let store = function.values().find(|&value| matches!(function[value].op, Op::Store(_))).unwrap();
+    assert_eq!(function[function[store].args[0]].op.to_string(), "input.live", "{function}");
+    assert_eq!(per_lane_branches(&function), 1);
+}
+
+#[test]
+fn a_value_that_only_active_lanes_use_loses_its_merge() {
+    assert_counts(&optimised(&counting_loop("", "  store.lds.4 all, out, lane")), &[("select", 0)]);
+}
+
+#[test]
+fn a_loop_whose_trip_count_is_seen_afterwards_stays_in_lockstep() {
+    assert_eq!(per_lane_branches(&optimised(&counting_loop("", "  store.lds.4 all, out, more"))), 0);
+}
+
+#[test]
+fn a_shuffle_sees_the_merge_and_keeps_its_loop_in_lockstep() {
+    let inside = "  other: b32 = xor lane, 1\n  seen: b32 = shuffle kept, other\n  store.scratch.4 active, n, seen";
+    let function = optimised(&counting_loop(inside, ""));
+    assert_counts(&function, &[("select", 1)]);
+    assert_eq!(per_lane_branches(&function), 0);
+}
+
+fn guarded(inside: &str, after: &str) -> String {
+    format!(
+        "  wanted: bool = cmp.lt_u lane, n
+  active: bool = and live, wanted
+  some: bool = any active
+  branch some, inside, after
+inside:
+{inside}
+  jump after
+after:
+{after}
+  return"
+    )
+}
+
+#[test]
+fn a_skipped_region_runs_per_lane_unless_the_skip_is_a_vote() {
+    assert_eq!(per_lane_branches(&optimised(&guarded("  store.lds.4 active, out, n", ""))), 1);
+    assert_eq!(per_lane_branches(&optimised(&guarded("  store.lds.4 live, out, n", ""))), 0);
+    let flag = "  flag: b32 = phi entry: 0, inside: 1\n  store.lds.4 live, out, flag";
+    assert_eq!(per_lane_branches(&optimised(&guarded("", flag))), 0);
+}
+
+#[test]
+fn lanes_that_may_talk_through_memory_stay_in_lockstep_and_meet() {
+    let inside = "  store.lds.4 active, out, lane
+  beside: b32 = xor out, 4
+  heard: b32 = load.lds.4 active, beside
+  store.scratch.4 active, n, heard";
+    let function = optimised(&guarded(inside, ""));
+    let independence = Independence::new(&function);
+    assert_eq!(per_lane_branches(&function), 0);
+    let meetings: Vec<String> =
+        function.values().filter(|&v| independence.meets_before(v)).map(|v| function[v].op.to_string()).collect();
+    assert_eq!(meetings, ["load.lds.4"]);
+}
+
+#[test]
+fn a_carry_chain_is_one_addition_and_its_halves_one_phi() {
+    let function = optimised(
+        "  jump loop
+loop:
+  low: b32 = phi entry: out, loop: next_low
+  high: b32 = phi entry: n, loop: next_high
+  address: b64 = pack low, high
+  word: b32 = load.global.4 live, address
+  next_low: b32 = add low, 4
+  carry: bool = carry_out low, 4, false
+  next_high: b32 = add_with_carry 0, high, carry
+  first: b32 = read_lane word, 0
+  again: bool = cmp.ne first, 0
+  branch again, loop, after
+after:
+  return",
+    );
+    assert_counts(&function, &[("phi", 1), ("add", 1), ("add_with_carry", 0), ("carry_out", 0)]);
+}
+
+#[test]
+fn spills_to_lanes_and_to_scratch_become_values() {
+    let function = optimised(&guarded(
+        "  here: bool = cmp.eq lane, 3
+  spilled: b32 = select here, n, out
+  store.scratch.4 active, 8, lane",
+        "  register: b32 = phi entry: 7, inside: spilled
+  scalar: b32 = read_lane register, 3
+  vector: b32 = load.scratch.4 active, 8
+  store.lds.8 active, out, scalar, vector",
+    ));
+    assert_counts(&function, &[("read_lane", 0), ("select", 0), ("load.scratch.4", 0), ("store.scratch.4", 0)]);
+}
+
+#[test]
+fn only_a_loop_that_polls_yields() {
+    for (load, yields) in [("global.4.coherent live, 64_b64", 1), ("lds.4 live, 64", 1), ("lds.4 live, place", 0)] {
+        let function = passes::lower(&parsed(&format!(
+            "  jump loop
+loop:
+  place: b32 = phi entry: 0, loop: word
+  word: b32 = load.{load}
+  again: bool = cmp.ne word, 0
+  branch again, loop, after
+after:
+  return"
+        )));
+        assert_counts(&function, &[("yield", yields)]);
+    }
+}
+
+#[test]
+fn specialised_ids_are_right_for_every_work_item() {
+    let function = parsed(
+        "  x: b32 = input.local_id.x\n  y: b32 = input.local_id.y\n  z: b32 = input.local_id.z
+  store.lds.12 live, out, x, y, z\n  return",
+    );
+    for size @ [width, height, _] in
+        [[1, 1, 1], [1000, 1, 1], [64, 3, 2], [96, 5, 2], [7, 11, 13], [8, 8, 8], [1, 1023, 1]]
+    {
+        let facts = Facts { group_size: size, ..Facts::default() };
+        let function = passes::specialise(&function, &facts);
+        for item in 0..facts.work_items().next_multiple_of(32) {
+            let mut values = std::collections::HashMap::new();
+            for value in function.values() {
+                let inst = &function[value];
+                let args: Vec<u64> = inst.args.iter().map(|arg| values[arg]).collect();
+                let bits = match inst.op {
+                    Op::Const(bits) => bits,
+                    Op::Input(anyhip_ir::Input::Lane) => (item % 32).into(),
+                    Op::Input(anyhip_ir::Input::Wave) => (item / 32).into(),
+                    Op::Store(_) => {
+                        let expected = [item % width, item / width % height, item / width / height].map(u64::from);
+                        assert_eq!(args[0] == 1, item < facts.work_items());
+                        assert!(args[0] == 0 || args[2..] == expected, "item {item} of {size:?}: {args:?}");
+                        continue;
+                    }
+                    op => anyhip_ir::eval::lane(op, inst.ty, function[inst.args[0]].ty, &args).unwrap(),
+                };
+                values.insert(value, bits);
+            }
+        }
+    }
+}
