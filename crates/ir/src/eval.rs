@@ -167,6 +167,7 @@ pub fn atomic(op: AtomicOp, ty: Type, old: u64, operand: u64, expected: u64) -> 
 }
 
 /// The result of a lane-wise operation, given the type of its first operand.
+#[inline(always)]
 pub fn lane(op: Op, ty: Type, operand: Type, args: &[u64]) -> Option<u64> {
     Some(match (op, args) {
         (Op::Unary(op), &[x]) => unary(op, ty, x),

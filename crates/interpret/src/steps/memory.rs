@@ -1,0 +1,258 @@
+//! Loads and stores of global memory and LDS, of up to [`MAX_BYTES`].
+//!
+//! An address is a scalar base plus each lane's offset. A step that is not uniform has the operands
+//! `[mask, base, offsets, words...]`.
+
+use anyhip_ir::Type;
+
+use super::{Handler, step, vector_step};
+use crate::frame::{ALL_LANES, Header, Layout, Mask, ROW, Row, Slot, lanes_in, mask_where, row};
+
+pub const MAX_BYTES: u8 = 16;
+
+/// Compiles the body for each size of access, with `$n` set to the number of its words and `$others` more.
+macro_rules! for_size {
+    ($bytes:ident = $size:expr, $n:ident = $others:literal + words => $body:expr) => {
+        for_constant!($bytes: usize = usize::from($size), [1, 2, 4, 8, 12, 16] => {
+            const $n: usize = $others + $bytes.div_ceil(4);
+            $body
+        })
+    };
+}
+pub(super) use for_size;
+
+#[inline(always)]
+pub(super) fn pointer(address: u64) -> *mut u8 {
+    std::ptr::with_exposed_provenance_mut(address as usize)
+}
+
+/// One word of an access of this many bytes, at any alignment.
+#[derive(Clone, Copy)]
+pub(super) struct Word<const BYTES: usize>(pub *mut u8);
+
+impl<const BYTES: usize> Word<BYTES> {
+    #[inline(always)]
+    fn at(start: *mut u8, word: usize) -> Self {
+        Self(start.wrapping_add(4 * word))
+    }
+
+    #[inline(always)]
+    pub fn read(self) -> u32 {
+        // SAFETY: LDS and scratch addresses have been checked, and `Engine::run`'s caller accepts any global one.
+        unsafe {
+            match BYTES {
+                1 => self.0.read().into(),
+                2 => self.0.cast::<u16>().read_unaligned().into(),
+                _ => self.0.cast::<u32>().read_unaligned(),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn write(self, value: u32) {
+        // SAFETY: as for reading.
+        unsafe {
+            match BYTES {
+                1 => self.0.write(value as u8),
+                2 => self.0.cast::<u16>().write_unaligned(value as u16),
+                _ => self.0.cast::<u32>().write_unaligned(value),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn transfer<const STORE: bool>(self, slot: Slot, lane: usize) {
+        if STORE { self.write(slot.lane(lane)) } else { slot.set_lane(lane, self.read()) }
+    }
+}
+
+/// Moves the words of the lanes in the mask between memory and slots.
+#[inline(always)]
+fn transfer<const BYTES: usize, const STORE: bool>(
+    mask: Mask,
+    base: *mut u8,
+    offset: impl Fn(usize) -> u64,
+    consecutive: impl Fn() -> bool,
+    words: &[Slot],
+) {
+    let place = |lane| base.wrapping_add(offset(lane) as usize);
+    if mask == ALL_LANES && consecutive() {
+        let start = place(0);
+        let mut rows = [[0; ROW]; MAX_BYTES as usize / 4];
+        let rows = &mut rows[..words.len()];
+        if STORE {
+            rows.iter_mut().zip(words).for_each(|(row, slot)| *row = slot.get());
+        }
+        for lane in 0..ROW {
+            for (word, row) in rows.iter_mut().enumerate() {
+                let word = Word::<BYTES>::at(start.wrapping_add(lane * BYTES), word);
+                if STORE { word.write(row[lane]) } else { row[lane] = word.read() }
+            }
+        }
+        if !STORE {
+            rows.iter().zip(words).for_each(|(row, slot)| slot.set(*row));
+        }
+    } else if mask == ALL_LANES && !STORE && BYTES <= 4 {
+        words[0].set(row(|lane| Word::<BYTES>(place(lane)).read()));
+    } else {
+        for lane in lanes_in(mask) {
+            let start = place(lane);
+            for (word, &slot) in words.iter().enumerate() {
+                Word::<BYTES>::at(start, word).transfer::<STORE>(slot, lane);
+            }
+        }
+    }
+}
+
+/// Whether each lane's offset is this many bytes after the last one's, with no wrapping.
+#[inline(always)]
+fn consecutive<const BITS: u32>(bytes: usize, offset: impl Fn(usize) -> u64) -> bool {
+    let (first, ones) = (offset(0), u64::MAX >> (64 - BITS));
+    if offset(ROW - 1).checked_sub(first) != Some(((ROW - 1) * bytes) as u64) {
+        return false;
+    }
+    let mut differences = 0;
+    for lane in 0..ROW {
+        differences |= (offset(lane).wrapping_sub((lane * bytes) as u64) ^ first) & ones;
+    }
+    differences == 0
+}
+
+/// `offsets` is their type: narrow ones are zero-extended.
+pub fn global(bytes: u8, store: bool, offsets: Type) -> Handler {
+    for_size!(BYTES = bytes, N = 3 + words => for_constant!(STORE: bool = store, [false, true] => {
+        for_constant!(BITS: u32 = offsets.bits(), [32, 64] => vector_step::<N, _>(
+            #[inline(always)]
+            |[mask, base, offsets, words @ ..], _| {
+                let offset = |lane| Row::<BITS>::read(offsets, lane);
+                let in_order = std::convert::identity(
+                    #[inline(always)]
+                    || consecutive::<BITS>(BYTES, offset),
+                );
+                transfer::<BYTES, STORE>(mask.get(), pointer(base.get()), offset, in_order, &words);
+            },
+        ))
+    }))
+}
+
+#[cfg(target_arch = "x86_64")]
+type Quad = std::arch::x86_64::__m128i;
+#[cfg(not(target_arch = "x86_64"))]
+type Quad = u128;
+
+/// Moves one lane's words by a single instruction, as [`anyhip_ir::Access::coherent`] asks.
+#[inline(always)]
+fn transfer_whole<const BYTES: usize, const STORE: bool>(place: *mut u8, words: &mut [u32; 4]) {
+    #[derive(Clone, Copy)]
+    #[repr(C, packed)]
+    struct Unaligned<T>(T);
+
+    #[inline(always)]
+    fn by<T: Copy, const STORE: bool>(place: *mut u8, words: &mut [u32; 4]) {
+        let (place, words) = (place.cast::<Unaligned<T>>(), words.as_mut_ptr().cast::<Unaligned<T>>());
+        // SAFETY: `T` is plain data of at most four words, and `Engine::run`'s caller accepts any global address.
+        unsafe { if STORE { place.write_volatile(words.read()) } else { words.write(place.read_volatile()) } }
+    }
+
+    match BYTES {
+        1 => by::<u8, STORE>(place, words),
+        2 => by::<u16, STORE>(place, words),
+        4 => by::<u32, STORE>(place, words),
+        8 => by::<u64, STORE>(place, words),
+        12 => by::<[u32; 3], STORE>(place, words),
+        _ => by::<Quad, STORE>(place, words),
+    }
+}
+
+/// The offsets are 64 bits wide.
+pub fn coherent(bytes: u8, store: bool) -> Handler {
+    for_size!(BYTES = bytes, N = 3 + words => for_constant!(STORE: bool = store, [false, true] => {
+        step::<N, _>(|[mask, base, offsets, slots @ ..], _| {
+            for lane in lanes_in(mask.get()) {
+                let mut words = [0; 4];
+                if STORE {
+                    words.iter_mut().zip(slots).for_each(|(word, slot)| *word = slot.lane(lane));
+                }
+                transfer_whole::<BYTES, STORE>(pointer(base.get::<u64>().wrapping_add(offsets.lane(lane))), &mut words);
+                if !STORE {
+                    words.into_iter().zip(slots).for_each(|(word, slot)| slot.set_lane(lane, word));
+                }
+            }
+        })
+    }))
+}
+
+/// `[mask, base, offset, words...]`, all scalars. It happens if the mask has a lane in its first row.
+pub fn uniform_global_load(bytes: u8) -> Handler {
+    for_size!(BYTES = bytes, N = 3 + words => step::<N, _>(|[mask, base, offset, slots @ ..], _| {
+        let mut words = [0; 4];
+        if mask.get::<Mask>() != 0 {
+            transfer_whole::<BYTES, false>(pointer(base.get::<u64>().wrapping_add(offset.get())), &mut words);
+        }
+        words.into_iter().zip(slots).for_each(|(word, slot)| slot.set(u64::from(word)));
+    }))
+}
+
+/// That word of an access to LDS, unless it reaches past the end.
+#[inline(always)]
+pub(super) fn lds_word<const BYTES: usize>(header: &Header, address: u32, word: usize) -> Option<Word<BYTES>> {
+    let start = address as usize + 4 * word;
+    (start + BYTES.min(4) <= header.dispatch.lds_bytes as usize).then(|| Word(header.lds.wrapping_add(start)))
+}
+
+#[cold]
+fn transfer_at_lds_end<const BYTES: usize, const STORE: bool, const N: usize>(
+    mask: Mask,
+    operands: [Slot; N],
+    header: &Header,
+) {
+    for lane in lanes_in(mask) {
+        let address = operands[1].get::<u32>().wrapping_add(operands[2].lane(lane));
+        for (word, &slot) in operands[3..].iter().enumerate() {
+            match lds_word::<BYTES>(header, address, word) {
+                Some(word) => word.transfer::<STORE>(slot, lane),
+                None if STORE => {}
+                None => slot.set_lane(lane, 0u32),
+            }
+        }
+    }
+}
+
+pub fn lds(bytes: u8, store: bool) -> Handler {
+    for_size!(BYTES = bytes, N = 3 + words => for_constant!(STORE: bool = store, [false, true] => vector_step::<N, _>(
+        #[inline(always)]
+        |operands, header| {
+            let [mask, base, offsets, words @ ..] = operands;
+            let (mut mask, base) = (mask.get::<Mask>(), base.get::<u32>());
+            let address = |lane| base.wrapping_add(offsets.lane(lane));
+            let limit = header.dispatch.lds_bytes.saturating_sub(BYTES as u32 - 1);
+            let mut highest = 0;
+            for lane in 0..ROW {
+                highest = highest.max(address(lane));
+            }
+            if highest >= limit {
+                let outside = mask & mask_where(|lane| address(lane) >= limit);
+                if outside != 0 {
+                    transfer_at_lds_end::<BYTES, STORE, N>(outside, operands, header);
+                }
+                mask &= !outside;
+            }
+            let offset = |lane| u64::from(address(lane));
+            let in_order = std::convert::identity(
+                #[inline(always)]
+                || consecutive::<32>(BYTES, offset),
+            );
+            transfer::<BYTES, STORE>(mask, header.lds, offset, in_order, &words);
+        },
+    )))
+}
+
+/// `[base, offset, words...]`, all scalars.
+pub fn uniform_lds_load(bytes: u8) -> Handler {
+    for_size!(BYTES = bytes, N = 2 + words => step::<N, _>(|[base, offset, slots @ ..], header| {
+        let address = base.get::<u32>().wrapping_add(offset.get());
+        for (word, slot) in slots.into_iter().enumerate() {
+            slot.set(u64::from(lds_word::<BYTES>(header, address, word).map_or(0, Word::read)));
+        }
+    }))
+}
