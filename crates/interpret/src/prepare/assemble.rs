@@ -35,7 +35,8 @@ pub fn body(code: &Code, slots: &Slots) -> Box<[u32]> {
             Exit::Branch { mask, any, none } => {
                 let when = any.target != place + 1;
                 let (taken, onward) = if when { (any, none) } else { (none, any) };
-                branches.push((assembler.transfer(control::branch(code.wave, when), &[slots.offsets[*mask], 0]), taken));
+                branches
+                    .push((assembler.transfer(control::branch(code.wave, when), &[slots.offsets[*mask], 0]), taken));
                 onward
             }
         };

@@ -96,7 +96,11 @@ pub struct Edge {
 pub enum Exit {
     Jump(Edge),
     /// On whether the mask has any lane.
-    Branch { mask: Register, any: Edge, none: Edge },
+    Branch {
+        mask: Register,
+        any: Edge,
+        none: Edge,
+    },
     Stop(Stop),
 }
 

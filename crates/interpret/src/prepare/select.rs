@@ -200,9 +200,8 @@ impl Selector<'_> {
             Op::Select if ty == Type::Bool => self.scalar_of(lanewise::select_masks(wave.mask_type()), args),
 
             Op::Unary(op) => self.lanewise(value, args, |form| lanewise::unary(op, ty, form)),
-            Op::Binary(op) => {
-                self.lanewise(value, if op.commutes() { &commuted } else { args }, |form| lanewise::binary(op, ty, form))
-            }
+            Op::Binary(op) => self
+                .lanewise(value, if op.commutes() { &commuted } else { args }, |form| lanewise::binary(op, ty, form)),
             Op::Fma => self.lanewise(value, &commuted, |form| lanewise::fma(ty, form)),
             Op::Select => self.lanewise(value, args, |form| lanewise::select(ty, form)),
             Op::Compare(condition) => self.lanewise(value, args, |form| lanewise::compare(condition, first, form)),
