@@ -13,6 +13,7 @@ pub enum Type {
 }
 
 impl Type {
+    #[inline(always)]
     pub const fn bits(self) -> u32 {
         match self {
             Type::Void => 0,
@@ -25,24 +26,29 @@ impl Type {
     }
 
     /// The value with every bit set.
+    #[inline(always)]
     pub const fn ones(self) -> u64 {
         if self.bits() >= 64 { u64::MAX } else { (1 << self.bits()) - 1 }
     }
 
+    #[inline(always)]
     pub const fn sign_bit(self) -> u64 {
         self.ones() - (self.ones() >> 1)
     }
 
     /// Reads `bits` as a signed number of this width.
+    #[inline(always)]
     pub const fn signed(self, bits: u64) -> i64 {
         let spare = 64 - self.bits();
         ((bits << spare) as i64) >> spare
     }
 
+    #[inline(always)]
     pub const fn halved(self) -> Type {
         if matches!(self, Type::B64) { Type::B32 } else { Type::B16 }
     }
 
+    #[inline(always)]
     pub const fn doubled(self) -> Type {
         if matches!(self, Type::B16) { Type::B32 } else { Type::B64 }
     }
@@ -281,6 +287,7 @@ impl FloatCondition {
         Self(self.0 ^ 15)
     }
 
+    #[inline(always)]
     pub const fn includes(self, outcome: Self) -> bool {
         self.0 & outcome.0 != 0
     }
