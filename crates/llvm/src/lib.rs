@@ -3,5 +3,7 @@
 //! This crate knows nothing of waves, kernels or HIP.
 
 mod compiler;
+mod disassembler;
 
 pub use compiler::{CompileError, Machine, Output, host_processor};
+pub use disassembler::Disassembler;

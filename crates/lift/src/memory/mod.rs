@@ -1,0 +1,22 @@
+//! Loads, stores and atomic operations in every address space, and the order in which they are seen.
+
+mod atomic;
+mod buffer;
+mod flat;
+mod lds;
+mod ordering;
+mod scalar;
+mod transfer;
+
+pub use buffer::SCRATCH_DESCRIPTOR;
+pub use ordering::{Event, Ordering};
+
+use crate::table::Table;
+
+pub fn define(table: &mut Table) {
+    buffer::define(table);
+    flat::define(table);
+    lds::define(table);
+    ordering::define(table);
+    scalar::define(table);
+}

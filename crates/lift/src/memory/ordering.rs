@@ -1,0 +1,193 @@
+//! Memory ordering, which AMD's code spells in waits and cache instructions, as the IR's fences.
+//!
+//! An acquire invalidates a cache, and that becomes a fence where it stands. A release is often no more than a wait
+//! for earlier stores, which barriers and ordinary loads need too. So a wait becomes a fence only where something that
+//! can signal to another workgroup follows it, and the fence goes just before that.
+
+use std::cell::{Cell, RefCell};
+
+use anyhip_code_object::{Hidden, Kernel};
+use anyhip_ir::{Block, Build, Builder, Function, Op, Scope, Type};
+use rustc_hash::FxHashMap;
+
+use crate::{step::Step, syntax::Modifier, table::Table, wave::Wave};
+
+pub fn define(table: &mut Table) {
+    let mut fence = |names, scope: fn(&Step) -> Scope| {
+        table.define(names, move |step| {
+            step.fence(scope(step));
+            Ok(())
+        });
+    };
+    fence("buffer_gl0_inv", |_| Scope::Workgroup);
+    fence("buffer_gl1_inv buffer_wbinvl1{,_vol} s_gl1_inv s_dcache_{inv,wb} s_dcache_{inv,wb}_vol", |_| Scope::Device);
+    fence("buffer_invl2", |_| Scope::System);
+    fence("buffer_inv buffer_wbl2", |step| match (step.flag(Modifier::Sc1), step.flag(Modifier::Sc0)) {
+        (true, false) => Scope::Device,
+        (false, _) if step.family.has_architected_scratch() => Scope::Workgroup,
+        _ => Scope::System,
+    });
+    fence("global_{inv,wb,wbinv}", |step| match step.value_of(Modifier::Scope) {
+        0 | 1 => Scope::Workgroup,
+        2 => Scope::Device,
+        _ => Scope::System,
+    });
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// A vector load from global memory or scratch.
+    Load,
+    /// To global memory.
+    Store {
+        coherent: bool,
+    },
+    /// On global memory.
+    Atomic,
+    /// Any other access.
+    LocalAccess,
+    /// A wait that only a release or a barrier needs.
+    WaitForStores,
+    /// gfx9 has one counter for loads and stores.
+    WaitForAll,
+    /// A call or a return, around which compilers wait for everything.
+    Call,
+    Fence(Scope),
+}
+
+/// What may have happened on some path since the last device fence.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct History(u8);
+
+impl History {
+    const LOADING: u8 = 1;
+    const STORED: u8 = 2;
+    const UPDATED: u8 = 4;
+    /// Stores were waited for.
+    const DRAINED: u8 = 8;
+    /// Nothing but a release explains the wait. Before gfx942 and gfx12, the store that it guards is a plain one.
+    const RELEASED: u8 = 16;
+
+    fn has(self, flags: u8) -> bool {
+        self.0 & flags != 0
+    }
+
+    /// Tells whether a fence must come before the event.
+    fn advance(&mut self, event: Event) -> bool {
+        let fence = match event {
+            Event::Atomic | Event::Store { coherent: true } => self.has(Self::DRAINED),
+            Event::Store { .. } => self.has(Self::RELEASED),
+            _ => false,
+        };
+        if fence {
+            self.0 &= Self::LOADING;
+        }
+        match event {
+            Event::Load => self.0 |= Self::LOADING,
+            Event::Store { .. } => self.0 |= Self::STORED,
+            Event::Atomic => self.0 |= Self::UPDATED | Self::LOADING,
+            Event::LocalAccess => {}
+            Event::WaitForAll if self.has(Self::LOADING) => {
+                self.0 = self.0 & !Self::LOADING | if self.has(Self::STORED) { Self::DRAINED } else { 0 };
+            }
+            Event::WaitForAll | Event::WaitForStores if self.has(Self::STORED | Self::UPDATED) => {
+                self.0 |= Self::DRAINED | Self::RELEASED;
+            }
+            Event::WaitForAll | Event::WaitForStores => {}
+            // A function starts with a wait that is no release either.
+            Event::Call => self.0 = self.0 & !Self::RELEASED | Self::LOADING,
+            Event::Fence(Scope::Workgroup) => self.0 &= !Self::RELEASED,
+            Event::Fence(_) => self.0 &= Self::LOADING,
+        }
+        fence
+    }
+}
+
+pub struct Ordering {
+    /// Most families spell a fence for the device and one for the system alike.
+    outer_scope: Scope,
+    /// Each with the number of instructions before it in its block.
+    events: RefCell<FxHashMap<Block, Vec<(usize, Event)>>>,
+    /// The latest fence or barrier, if no access has followed it.
+    fenced: Cell<Option<(Block, Scope)>>,
+}
+
+impl Ordering {
+    pub fn new(kernel: &Kernel) -> Self {
+        let calls_host = kernel.hidden_argument(Hidden::HostcallBuffer).is_some();
+        let outer_scope = if calls_host { Scope::System } else { Scope::Device };
+        Self { outer_scope, events: RefCell::default(), fenced: Cell::new(None) }
+    }
+
+    /// Adds the fences for releases, once all blocks are built.
+    pub fn place_fences(self, builder: &Builder) {
+        let events = self.events.into_inner();
+        let events_in = |block| events.get(&block).map_or(&[][..], Vec::as_slice);
+        let waits = |&(_, event): &(usize, Event)| matches!(event, Event::WaitForAll | Event::WaitForStores);
+        if !events.values().flatten().any(waits) {
+            return;
+        }
+
+        // Histories only grow, by at most five flags each.
+        let mut histories = FxHashMap::from_iter([(Function::ENTRY, History::default())]);
+        let mut work = std::collections::BTreeSet::from([Function::ENTRY]);
+        while let Some(block) = work.pop_first() {
+            let mut history = histories[&block];
+            events_in(block).iter().for_each(|&(_, event)| _ = history.advance(event));
+            for successor in builder.function()[block].terminator.successors() {
+                let old = histories.get(&successor).copied();
+                let new = History(old.unwrap_or_default().0 | history.0);
+                if histories.insert(successor, new) != Some(new) {
+                    work.insert(successor);
+                }
+            }
+        }
+
+        let blocks = builder.function().blocks.keys();
+        for block in blocks {
+            let mut history = histories.get(&block).copied().unwrap_or_default();
+            let mut places = events_in(block).iter().filter(|&&(_, event)| history.advance(event)).peekable();
+            if places.peek().is_none() {
+                continue;
+            }
+            let body = std::mem::take(&mut builder.function_mut()[block].body);
+            for (index, value) in body.into_iter().enumerate() {
+                if places.next_if(|place| place.0 == index).is_some() {
+                    builder.set_origin(builder.function()[value].origin);
+                    builder.append(block, Op::Fence(self.outer_scope), Type::Void, &[]);
+                }
+                builder.function_mut()[block].body.push(value);
+            }
+        }
+    }
+}
+
+impl Wave {
+    /// Called just before the event's operations are added.
+    pub fn note(&self, event: Event) {
+        let block = self.builder.block();
+        if matches!(event, Event::Load | Event::Store { .. } | Event::Atomic | Event::LocalAccess) {
+            self.ordering.fenced.set(None);
+        }
+        if event != Event::LocalAccess {
+            let place = self.function()[block].body.len();
+            self.ordering.events.borrow_mut().entry(block).or_default().push((place, event));
+        }
+    }
+
+    fn fence(&self, scope: Scope) {
+        let scope = if scope == Scope::Device { self.ordering.outer_scope } else { scope };
+        let block = self.builder.block();
+        self.note(Event::Fence(scope));
+        if !self.ordering.fenced.get().is_some_and(|fenced| fenced.0 == block && fenced.1 >= scope) {
+            self.effect(Op::Fence(scope));
+            self.ordering.fenced.set(Some((block, scope)));
+        }
+    }
+
+    pub fn barrier(&self) {
+        self.note(Event::Fence(Scope::Workgroup));
+        self.effect(Op::Barrier);
+        self.ordering.fenced.set(Some((self.builder.block(), Scope::Workgroup)));
+    }
+}

@@ -1,0 +1,13 @@
+//! Instructions that run once for a wave. Those that also have a vector form are defined with it.
+
+mod arithmetic;
+mod control;
+mod state;
+
+use crate::table::Table;
+
+pub fn define(table: &mut Table) {
+    arithmetic::define(table);
+    control::define(table);
+    state::define(table);
+}
