@@ -1,0 +1,182 @@
+//! A kernel's compiled variants, and launching them.
+
+use std::{
+    fmt::Display,
+    ptr::null_mut,
+    sync::{Arc, OnceLock},
+};
+
+use anyhip_code_object::Kernel;
+use anyhip_codegen::{AlignmentHistory, Variant, cache::Key, ptx};
+use anyhip_device::{Address, Apertures, ArgumentTemplate, Device, Error, Launch, LoadedKernel, Module, Result};
+use anyhip_ir::{
+    Function, WaveSize,
+    launch::{Dispatch, LDS_GRANULE},
+    passes,
+};
+use parking_lot::{Mutex, RwLock};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::{
+    driver::{CuFunction, CuStream, Driver, output},
+    jit::{self, Loaded},
+    module::Image,
+};
+
+/// NVIDIA's largest grid, in blocks.
+const GRID_LIMIT: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+/// The most that the driver passes to a kernel.
+const MOST_PARAMETER_BYTES: usize = 32_764;
+/// Room on the stack for the parameter of any kernel within HIP's usual 4 KiB of arguments and 256 hidden bytes.
+const USUAL_PARAMETER_BYTES: usize = ptx::parameter_bytes(4096 + 256);
+
+pub struct Translated {
+    image: Arc<Image>,
+    kernel: Kernel,
+    name: Arc<str>,
+    template: ArgumentTemplate,
+    alignments: AlignmentHistory,
+    optimised: OnceLock<Result<Function>>,
+    variants: RwLock<FxHashMap<Variant, Result<Loaded>>>,
+    /// Held while compiling, so that threads share one compilation and launches of other variants go on.
+    compiling: Mutex<()>,
+}
+
+impl Translated {
+    pub fn new(image: Arc<Image>, kernel: Kernel) -> Self {
+        Self {
+            image,
+            name: kernel.name.as_str().into(),
+            template: ArgumentTemplate::new(&kernel),
+            alignments: AlignmentHistory::new(&kernel),
+            kernel,
+            optimised: OnceLock::new(),
+            variants: RwLock::default(),
+            compiling: Mutex::default(),
+        }
+    }
+
+    pub fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    /// # Safety
+    /// The stream is alive and on this kernel's GPU. The kernel reads and writes whatever addresses it computes.
+    pub unsafe fn launch(&self, launch: &Launch<'_>, dispatch_id: u64, stream: CuStream) -> Result<()> {
+        let (context, geometry, base) = (&self.image.context, launch.geometry, self.image.base());
+        if launch.cooperative && launch.dispatches(GRID_LIMIT).nth(1).is_some() {
+            return Err(Error::Unsupported(self.about("has a cooperative grid with partial workgroups")));
+        }
+        let mut parameter = SmallVec::<[u8; USUAL_PARAMETER_BYTES]>::new();
+        parameter.resize(ptx::parameter_bytes(self.kernel.argument_bytes), 0);
+        let arguments = &mut parameter[size_of::<ptx::Header>()..];
+        self.template.write(arguments, launch, &Apertures::translated(context.queue_descriptor));
+        // A cooperative grid is sized by `resident_workgroups`, and must run the code which that asked about.
+        let alignment = (!launch.cooperative).then(|| self.alignments.observe(&launch.arguments));
+        let packet = launch.dispatch_packet(base + self.kernel.descriptor_address, Address::NULL);
+
+        for dispatch in launch.dispatches(GRID_LIMIT) {
+            let variant = Variant::new(&dispatch, geometry.workgroup, geometry.remainder());
+            let function = self.function(alignment.map_or(variant, |it| variant.with_alignment(it)))?;
+            let (threads, [x, y, z], shared) =
+                (self.threads(dispatch.group_size), dispatch.group_count, dispatch.lds_bytes);
+            let dispatch =
+                Dispatch { image_base: base.0, queue_address: context.queue_descriptor.0, dispatch_id, ..dispatch };
+            let mut pointer = parameter.as_mut_ptr();
+            // SAFETY: the parameter starts with room for the header, and the driver copies it before returning.
+            context.enter(|driver| unsafe {
+                pointer.cast::<ptx::Header>().write_unaligned(ptx::Header { dispatch, packet });
+                if launch.cooperative {
+                    driver.cuLaunchCooperativeKernel(function, x, y, z, threads, 1, 1, shared, stream, &mut pointer)
+                } else {
+                    driver.cuLaunchKernel(function, x, y, z, threads, 1, 1, shared, stream, &mut pointer, null_mut())
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    fn threads(&self, group_size: [u32; 3]) -> u32 {
+        ptx::threads(if self.kernel.descriptor.wave_size == 32 { WaveSize::W32 } else { WaveSize::W64 }, group_size)
+    }
+
+    fn about(&self, fact: impl Display) -> String {
+        format!("kernel {:?} {fact}", self.name)
+    }
+
+    fn function(&self, variant: Variant) -> Result<CuFunction> {
+        let known = || self.variants.read().get(&variant).cloned();
+        let loaded = known().unwrap_or_else(|| {
+            let _compiling = self.compiling.lock();
+            known().unwrap_or_else(|| {
+                let loaded = self.image.gpu.statistics().translating(|| self.load(variant));
+                // Other failures, such as a lack of memory, may pass.
+                if matches!(loaded, Ok(_) | Err(Error::Untranslatable(_))) {
+                    self.variants.write().insert(variant, loaded.clone());
+                }
+                loaded
+            })
+        });
+        Ok(loaded?.function)
+    }
+
+    fn load(&self, variant: Variant) -> Result<Loaded> {
+        let Image { gpu, context, code, .. } = &*self.image;
+        let key = Key::new(code, &self.kernel, (variant, "cubin", gpu.capability, context.enter(Driver::version)?));
+        // SAFETY: the cubin is from `compile`, at once or through the cache, which has checked that it is whole.
+        let load = |cubin: &[u8]| unsafe { jit::load(context, cubin, gpu.max_shared_bytes) };
+        let cached = gpu.cache.get(key).and_then(|cubin| load(&cubin).ok());
+        gpu.statistics().count_cache_lookup(cached.is_some());
+        if let Some(loaded) = cached {
+            return Ok(loaded);
+        }
+        let cubin = jit::compile(context, &self.name, self.ptx(variant)?)?;
+        gpu.cache.put(key, &cubin);
+        load(&cubin)
+    }
+
+    fn ptx(&self, variant: Variant) -> Result<String> {
+        if ptx::parameter_bytes(self.kernel.argument_bytes) > MOST_PARAMETER_BYTES {
+            let bytes = self.kernel.argument_bytes;
+            return Err(Error::OutOfResources(
+                self.about(format_args!("has {bytes} bytes of arguments, too many for NVIDIA")),
+            ));
+        }
+        let optimised = self.optimised.get_or_init(|| {
+            let lifted = anyhip_lift::lift(&self.image.code, &self.kernel);
+            lifted.map(passes::optimise).map_err(|error| Error::Untranslatable(error.to_string()))
+        });
+        ptx::compile(optimised.as_ref().map_err(Error::clone)?, &variant.facts(&self.kernel), self.image.gpu.capability)
+            .map_err(|error| Error::Untranslatable(self.about(format_args!("cannot be translated to PTX: {error}"))))
+    }
+}
+
+impl LoadedKernel for Translated {
+    fn arguments(&self) -> &ArgumentTemplate {
+        &self.template
+    }
+
+    /// The answer depends on the registers that the driver's compiler takes, so this compiles the kernel.
+    fn resident_workgroups(&self, work_items: u32, lds_bytes: u32) -> Result<u32> {
+        let function = self.function(Variant::typical(&self.kernel, [work_items as u16, 1, 1]))?;
+        let threads = self.threads([work_items, 1, 1]) as i32;
+        let shared = (lds_bytes as usize).next_multiple_of(LDS_GRANULE as usize);
+        // SAFETY: the function is loaded while `self` lives, and the driver writes one integer.
+        let blocks = self.image.context.enter(|driver| unsafe {
+            output(|blocks| driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, shared))
+        })?;
+        Ok(blocks as u32)
+    }
+}
+
+impl Drop for Translated {
+    fn drop(&mut self) {
+        for loaded in self.variants.get_mut().values().flatten() {
+            // SAFETY: nothing can launch the function any more, and what was launched finishes first.
+            let _ = self.image.context.enter(|driver| unsafe {
+                driver.cuCtxSynchronize().and_then(|()| driver.cuModuleUnload(loaded.module))
+            });
+        }
+    }
+}
