@@ -52,7 +52,7 @@ impl Header {
 #[derive(Clone, Copy)]
 pub struct Slot<'step>(*mut u8, PhantomData<&'step Header>);
 
-impl Slot<'_> {
+impl<'step> Slot<'step> {
     /// # Safety
     /// `offset` is that of a slot in the frame, and the slot is used only as the class it was allocated for.
     #[inline(always)]
@@ -63,6 +63,13 @@ impl Slot<'_> {
     #[inline(always)]
     pub fn get<T: Copy>(self) -> T {
         self.lane(0)
+    }
+
+    /// For an operand that is apart from the step's results.
+    #[inline(always)]
+    pub fn row<T>(self) -> &'step [T; ROW] {
+        // SAFETY: the slot is initialised, aligned and large enough, and the step does not write it.
+        unsafe { &*self.0.cast() }
     }
 
     #[inline(always)]
@@ -78,7 +85,7 @@ impl Slot<'_> {
 
     #[inline(always)]
     pub fn set_lane<T: Copy>(self, lane: usize, value: T) {
-        // SAFETY: as for reading, and no reference into a slot exists.
+        // SAFETY: as for reading, and no reference into a result's slot exists.
         unsafe { self.0.cast::<T>().add(lane).write(value) }
     }
 }
@@ -139,9 +146,15 @@ impl<const BITS: u32> Layout for Row<BITS> {
     #[inline(always)]
     fn write(slot: Slot, lane: impl Fn(usize) -> u64) {
         match BITS {
-            1 => slot.set(mask_where(|number| lane(number) != 0)),
+            1 => slot.set(mask_where(
+                #[inline(always)]
+                |number| lane(number) != 0,
+            )),
             64 => slot.set(row(lane)),
-            _ => slot.set(row(|number| lane(number) as u32)),
+            _ => slot.set(row(
+                #[inline(always)]
+                |number| lane(number) as u32,
+            )),
         }
     }
 }

@@ -3,9 +3,7 @@
 //! Values are zero-extended bits. The functions are always inlined, so that a loop over lanes with a constant
 //! operation and type compiles to a few vector instructions.
 
-use half::f16;
-
-use crate::{AtomicOp, Binary, Convert, FloatCondition, Function, IntCondition, Op, Type, Unary, Value};
+use crate::{AtomicOp, Binary, Convert, FloatCondition, Function, IntCondition, Op, Type, Unary, Value, float16};
 
 /// Computes in `f64` for `B64`, else in `f32`, which has enough spare bits that rounding again to `f16` is harmless.
 macro_rules! in_floats {
@@ -20,8 +18,8 @@ macro_rules! in_floats {
                 $body.to_bits().into()
             }
             _ => {
-                $(let $x = f16::from_bits($x as u16).to_f32();)*
-                f16::from_f32($body).to_bits().into()
+                $(let $x = float16::widen($x as u16);)*
+                float16::narrow($body).into()
             }
         }
     };
@@ -32,7 +30,7 @@ pub fn float_value(ty: Type, bits: u64) -> f64 {
     match ty {
         Type::B64 => f64::from_bits(bits),
         Type::B32 => f32::from_bits(bits as u32).into(),
-        _ => f16::from_bits(bits as u16).to_f32().into(),
+        _ => float16::widen(bits as u16).into(),
     }
 }
 
@@ -41,7 +39,7 @@ pub fn float_bits(ty: Type, value: f64) -> u64 {
     match ty {
         Type::B64 => value.to_bits(),
         Type::B32 => (value as f32).to_bits().into(),
-        _ => f16::from_f32(round_to_odd(value)).to_bits().into(),
+        _ => float16::narrow(round_to_odd(value)).into(),
     }
 }
 
@@ -76,8 +74,7 @@ pub fn unary(op: Unary, ty: Type, x: u64) -> u64 {
 pub fn binary(op: Binary, ty: Type, x: u64, y: u64) -> u64 {
     let count = y & u64::from(ty.bits() - 1);
     let pick = |first| if first { x } else { y };
-    let holds = |condition| float_compare(condition, ty, x, y);
-    let y_is_nan = || float_compare(FloatCondition::UNORDERED, ty, y, y);
+    let y_is_nan = float_compare(FloatCondition::UNORDERED, ty, y, y);
     let result = match op {
         Binary::Add => x.wrapping_add(y),
         Binary::Sub => x.wrapping_sub(y),
@@ -98,10 +95,10 @@ pub fn binary(op: Binary, ty: Type, x: u64, y: u64) -> u64 {
         Binary::FSub => in_floats!(ty, |x, y| x - y),
         Binary::FMul => in_floats!(ty, |x, y| x * y),
         Binary::FDiv => in_floats!(ty, |x, y| x / y),
-        Binary::FMin if holds(FloatCondition::EQUAL) => x | y,
-        Binary::FMax if holds(FloatCondition::EQUAL) => x & y,
-        Binary::FMin => pick(holds(FloatCondition::LESS) || y_is_nan()),
-        Binary::FMax => pick(holds(FloatCondition::GREATER) || y_is_nan()),
+        Binary::FMin if float_compare(FloatCondition::EQUAL, ty, x, y) => x | y,
+        Binary::FMax if float_compare(FloatCondition::EQUAL, ty, x, y) => x & y,
+        Binary::FMin => pick(float_compare(FloatCondition::LESS, ty, x, y) | y_is_nan),
+        Binary::FMax => pick(float_compare(FloatCondition::GREATER, ty, x, y) | y_is_nan),
     };
     result & ty.ones()
 }

@@ -11,6 +11,7 @@ pub mod analysis;
 mod build;
 pub mod eval;
 pub mod expand;
+mod float16;
 mod function;
 pub mod launch;
 mod op;

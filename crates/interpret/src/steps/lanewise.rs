@@ -23,7 +23,7 @@ macro_rules! map {
             if R::PER_LANE {
                 vector_step(
                     #[inline(always)]
-                    move |[$($arg,)+ result], _| R::write(result, |number| lane($($layout::read($arg, number)),+)),
+                    move |[$($arg,)+ result], _| R::write(result, #[inline(always)] |number| lane($($layout::read($arg, number)),+)),
                 )
             } else {
                 step(move |[$($arg,)+ result], _| R::write(result, |_| lane($($layout::read($arg, 0)),+)))
@@ -90,7 +90,7 @@ pub fn unary(op: Unary, ty: Type, form: Form) -> Handler {
     use Unary::*;
     for_constant!(OP: Unary = op, [
         Not, CountOnes, LeadingZeros, TrailingZeros, ReverseBits, FNeg, FAbs, Sqrt, Floor, Ceil, Trunc, RoundEven,
-    ] => for_width!(TY = ty => one_operand::<{ TY.bits() }, { TY.bits() }>(form, |x| eval::unary(OP, TY, x))))
+    ] => for_width!(TY = ty => one_operand::<{ TY.bits() }, { TY.bits() }>(form, #[inline(always)] |x| eval::unary(OP, TY, x))))
 }
 
 /// `[x, y, result]`
@@ -98,7 +98,11 @@ pub fn binary(op: Binary, ty: Type, form: Form) -> Handler {
     use Binary::*;
     macro_rules! handler {
         () => {
-            two_operands::<{ TY.bits() }, { TY.bits() }>(form, |x, y| eval::binary(OP, TY, x, y))
+            two_operands::<{ TY.bits() }, { TY.bits() }>(
+                form,
+                #[inline(always)]
+                |x, y| eval::binary(OP, TY, x, y),
+            )
         };
     }
     match op {
@@ -116,7 +120,7 @@ pub fn fma(ty: Type, form: Form) -> Handler {
     for_width!(TY = ty => {
         type R = Row<{ TY.bits() }>;
         type S = Scalar<{ TY.bits() }>;
-        let lane = |x, y, z| eval::fma(TY, x, y, z);
+        let lane = std::convert::identity(#[inline(always)] |x, y, z| eval::fma(TY, x, y, z));
         match form {
             Form::Scalars => map3::<S, S, S, S>(lane),
             Form::Rows => map3::<R, R, R, R>(lane),
@@ -153,7 +157,7 @@ pub fn select_masks(ty: Type) -> Handler {
 pub fn compare(condition: IntCondition, ty: Type, form: Form) -> Handler {
     use IntCondition::*;
     for_constant!(CONDITION: IntCondition = condition, [Eq, Ne, LtU, LeU, LtS, LeS] => for_width!(TY = ty => {
-        two_operands::<{ TY.bits() }, 1>(form, |x, y| eval::compare(CONDITION, TY, x, y).into())
+        two_operands::<{ TY.bits() }, 1>(form, #[inline(always)] |x, y| eval::compare(CONDITION, TY, x, y).into())
     }))
 }
 
@@ -161,7 +165,7 @@ pub fn compare(condition: IntCondition, ty: Type, form: Form) -> Handler {
 pub fn float_compare(condition: FloatCondition, ty: Type, form: Form) -> Handler {
     for_constant!(OUTCOMES: u8 = condition.0, [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] => {
         for_width!(TY = ty => {
-            two_operands::<{ TY.bits() }, 1>(form, |x, y| eval::float_compare(FloatCondition(OUTCOMES), TY, x, y).into())
+            two_operands::<{ TY.bits() }, 1>(form, #[inline(always)] |x, y| eval::float_compare(FloatCondition(OUTCOMES), TY, x, y).into())
         })
     })
 }
@@ -180,13 +184,13 @@ pub fn convert(op: Convert, from: Type, to: Type, form: Form) -> Handler {
         (UnsignedToFloat, B32, B32), (UnsignedToFloat, B32, B64),
         (FloatToSigned, B32, B32), (FloatToSigned, B64, B32),
         (FloatToUnsigned, B32, B32), (FloatToUnsigned, B64, B32),
-    ] => one_operand::<{ KIND.1.bits() }, { KIND.2.bits() }>(form, |x| eval::convert(KIND.0, KIND.1, KIND.2, x)))
+    ] => one_operand::<{ KIND.1.bits() }, { KIND.2.bits() }>(form, #[inline(always)] |x| eval::convert(KIND.0, KIND.1, KIND.2, x)))
 }
 
 /// `[low, high, result]`
 pub fn pack(half: Type, form: Form) -> Handler {
     for_constant!(HALF: Type = half, [Type::B16, Type::B32] => {
-        two_operands::<{ HALF.bits() }, { 2 * HALF.bits() }>(form, |low, high| {
+        two_operands::<{ HALF.bits() }, { 2 * HALF.bits() }>(form, #[inline(always)] |low, high| {
             eval::lane(Op::Pack, HALF.doubled(), HALF, &[low, high]).unwrap_or_default()
         })
     })
@@ -195,7 +199,7 @@ pub fn pack(half: Type, form: Form) -> Handler {
 /// `[x, result]`
 pub fn high(half: Type, form: Form) -> Handler {
     for_constant!(HALF: Type = half, [Type::B16, Type::B32] => {
-        one_operand::<{ 2 * HALF.bits() }, { HALF.bits() }>(form, |x| {
+        one_operand::<{ 2 * HALF.bits() }, { HALF.bits() }>(form, #[inline(always)] |x| {
             eval::lane(Op::High, HALF, HALF.doubled(), &[x]).unwrap_or_default()
         })
     })

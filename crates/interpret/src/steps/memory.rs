@@ -3,10 +3,15 @@
 //! An address is a scalar base plus each lane's offset. A step that is not uniform has the operands
 //! `[mask, base, offsets, words...]`.
 
+use std::{
+    hint::black_box,
+    ops::{BitOr, BitXor},
+};
+
 use anyhip_ir::Type;
 
 use super::{Handler, step, vector_step};
-use crate::frame::{ALL_LANES, Header, Layout, Mask, ROW, Row, Slot, lanes_in, mask_where, row};
+use crate::frame::{ALL_LANES, Header, Mask, ROW, Slot, lanes_in, row};
 
 pub const MAX_BYTES: u8 = 16;
 
@@ -66,73 +71,96 @@ impl<const BYTES: usize> Word<BYTES> {
     }
 }
 
-/// Moves the words of the lanes in the mask between memory and slots.
-#[inline(always)]
-fn transfer<const BYTES: usize, const STORE: bool>(
-    mask: Mask,
-    base: *mut u8,
-    offset: impl Fn(usize) -> u64,
-    consecutive: impl Fn() -> bool,
-    words: &[Slot],
-) {
-    let place = |lane| base.wrapping_add(offset(lane) as usize);
-    if mask == ALL_LANES && consecutive() {
-        let start = place(0);
-        let mut rows = [[0; ROW]; MAX_BYTES as usize / 4];
-        let rows = &mut rows[..words.len()];
-        if STORE {
-            rows.iter_mut().zip(words).for_each(|(row, slot)| *row = slot.get());
-        }
-        for lane in 0..ROW {
-            for (word, row) in rows.iter_mut().enumerate() {
-                let word = Word::<BYTES>::at(start.wrapping_add(lane * BYTES), word);
-                if STORE { word.write(row[lane]) } else { row[lane] = word.read() }
-            }
-        }
-        if !STORE {
-            rows.iter().zip(words).for_each(|(row, slot)| slot.set(*row));
-        }
-    } else if mask == ALL_LANES && !STORE && BYTES <= 4 {
-        words[0].set(row(|lane| Word::<BYTES>(place(lane)).read()));
-    } else {
-        for lane in lanes_in(mask) {
-            let start = place(lane);
-            for (word, &slot) in words.iter().enumerate() {
-                Word::<BYTES>::at(start, word).transfer::<STORE>(slot, lane);
-            }
-        }
+/// A lane's part of an address, zero-extended.
+trait Offset: Copy + Default + Into<u64> + From<u32> + BitOr<Output = Self> + BitXor<Output = Self> {
+    fn minus(self, other: Self) -> Self;
+}
+
+impl Offset for u32 {
+    #[inline(always)]
+    fn minus(self, other: Self) -> Self {
+        self.wrapping_sub(other)
+    }
+}
+
+impl Offset for u64 {
+    #[inline(always)]
+    fn minus(self, other: Self) -> Self {
+        self.wrapping_sub(other)
     }
 }
 
 /// Whether each lane's offset is this many bytes after the last one's, with no wrapping.
 #[inline(always)]
-fn consecutive<const BITS: u32>(bytes: usize, offset: impl Fn(usize) -> u64) -> bool {
-    let (first, ones) = (offset(0), u64::MAX >> (64 - BITS));
-    if offset(ROW - 1).checked_sub(first) != Some(((ROW - 1) * bytes) as u64) {
+fn are_consecutive<T: Offset>(bytes: usize, offsets: &[T; ROW]) -> bool {
+    if offsets[ROW - 1].into().checked_sub(offsets[0].into()) != Some(((ROW - 1) * bytes) as u64) {
         return false;
     }
-    let mut differences = 0;
-    for lane in 0..ROW {
-        differences |= (offset(lane).wrapping_sub((lane * bytes) as u64) ^ first) & ones;
+    // The optimiser must not see that one lane needs no test, nor how the test ends: either spoils its vectors.
+    let (first, mut differences) = (black_box(offsets[0]), T::default());
+    for (lane, offset) in offsets.iter().enumerate() {
+        differences = differences | offset.minus(T::from((lane * bytes) as u32)) ^ first;
     }
-    differences == 0
+    black_box(differences).into() == 0
 }
 
-/// `offsets` is their type: narrow ones are zero-extended.
+/// Gains nothing from wide vectors: gathers are no faster than single loads on many processors.
+#[inline(never)]
+fn transfer_scattered<T: Offset, const BYTES: usize, const STORE: bool>(
+    mask: Mask,
+    base: *mut u8,
+    offsets: &[T; ROW],
+    words: &[Slot],
+) {
+    let words: [Slot; 4] = std::array::from_fn(|word| words[word % BYTES.div_ceil(4)]);
+    let transfer = |lane: usize| {
+        let start = base.wrapping_add(offsets[lane % ROW].into() as usize);
+        (0..BYTES.div_ceil(4)).for_each(|word| Word::<BYTES>::at(start, word).transfer::<STORE>(words[word], lane));
+    };
+    if mask == ALL_LANES { (0..ROW).for_each(transfer) } else { lanes_in(mask).for_each(transfer) }
+}
+
+/// Moves the words of the lanes in the mask between memory and slots.
+#[inline(always)]
+fn transfer<T: Offset, const BYTES: usize, const STORE: bool>(
+    mask: Mask,
+    base: *mut u8,
+    offsets: &[T; ROW],
+    words: &[Slot],
+) {
+    if mask != ALL_LANES || !are_consecutive(BYTES, offsets) {
+        return transfer_scattered::<T, BYTES, STORE>(mask, base, offsets, words);
+    }
+    let start = base.wrapping_add(offsets[0].into() as usize);
+    let mut rows = [[0; ROW]; MAX_BYTES as usize / 4];
+    let rows = &mut rows[..words.len()];
+    if STORE {
+        rows.iter_mut().zip(words).for_each(|(row, slot)| *row = slot.get());
+    }
+    for lane in 0..ROW {
+        for (word, row) in rows.iter_mut().enumerate() {
+            let word = Word::<BYTES>::at(start.wrapping_add(lane * BYTES), word);
+            if STORE { word.write(row[lane]) } else { row[lane] = word.read() }
+        }
+    }
+    if !STORE {
+        rows.iter().zip(words).for_each(|(row, slot)| slot.set(*row));
+    }
+}
+
+/// `offsets` is their type.
 pub fn global(bytes: u8, store: bool, offsets: Type) -> Handler {
-    for_size!(BYTES = bytes, N = 3 + words => for_constant!(STORE: bool = store, [false, true] => {
-        for_constant!(BITS: u32 = offsets.bits(), [32, 64] => vector_step::<N, _>(
-            #[inline(always)]
-            |[mask, base, offsets, words @ ..], _| {
-                let offset = |lane| Row::<BITS>::read(offsets, lane);
-                let in_order = std::convert::identity(
-                    #[inline(always)]
-                    || consecutive::<BITS>(BYTES, offset),
-                );
-                transfer::<BYTES, STORE>(mask.get(), pointer(base.get()), offset, in_order, &words);
-            },
-        ))
-    }))
+    fn with<T: Offset>(bytes: u8, store: bool) -> Handler {
+        for_size!(BYTES = bytes, N = 3 + words => for_constant!(STORE: bool = store, [false, true] => {
+            vector_step::<N, _>(
+                #[inline(always)]
+                |[mask, base, offsets, words @ ..], _| {
+                    transfer::<T, BYTES, STORE>(mask.get(), pointer(base.get()), offsets.row(), &words);
+                },
+            )
+        }))
+    }
+    if offsets == Type::B64 { with::<u64>(bytes, store) } else { with::<u32>(bytes, store) }
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -200,16 +228,17 @@ pub(super) fn lds_word<const BYTES: usize>(header: &Header, address: u32, word: 
     (start + BYTES.min(4) <= header.dispatch.lds_bytes as usize).then(|| Word(header.lds.wrapping_add(start)))
 }
 
-#[cold]
-fn transfer_at_lds_end<const BYTES: usize, const STORE: bool, const N: usize>(
+/// For when some lane's address, in the mask or not, wraps or is near the end.
+#[inline(never)]
+fn transfer_checked<const BYTES: usize, const STORE: bool>(
     mask: Mask,
-    operands: [Slot; N],
+    addresses: &[u32; ROW],
+    words: &[Slot],
     header: &Header,
 ) {
     for lane in lanes_in(mask) {
-        let address = operands[1].get::<u32>().wrapping_add(operands[2].lane(lane));
-        for (word, &slot) in operands[3..].iter().enumerate() {
-            match lds_word::<BYTES>(header, address, word) {
+        for (word, &slot) in words[..BYTES.div_ceil(4)].iter().enumerate() {
+            match lds_word::<BYTES>(header, addresses[lane % ROW], word) {
                 Some(word) => word.transfer::<STORE>(slot, lane),
                 None if STORE => {}
                 None => slot.set_lane(lane, 0u32),
@@ -221,28 +250,19 @@ fn transfer_at_lds_end<const BYTES: usize, const STORE: bool, const N: usize>(
 pub fn lds(bytes: u8, store: bool) -> Handler {
     for_size!(BYTES = bytes, N = 3 + words => for_constant!(STORE: bool = store, [false, true] => vector_step::<N, _>(
         #[inline(always)]
-        |operands, header| {
-            let [mask, base, offsets, words @ ..] = operands;
-            let (mut mask, base) = (mask.get::<Mask>(), base.get::<u32>());
-            let address = |lane| base.wrapping_add(offsets.lane(lane));
-            let limit = header.dispatch.lds_bytes.saturating_sub(BYTES as u32 - 1);
+        |[mask, base, offsets, words @ ..], header| {
+            let (mask, base, offsets) = (mask.get::<Mask>(), base.get::<u32>(), offsets.row::<u32>());
             let mut highest = 0;
-            for lane in 0..ROW {
-                highest = highest.max(address(lane));
+            for &offset in offsets {
+                highest = highest.max(offset);
             }
-            if highest >= limit {
-                let outside = mask & mask_where(|lane| address(lane) >= limit);
-                if outside != 0 {
-                    transfer_at_lds_end::<BYTES, STORE, N>(outside, operands, header);
-                }
-                mask &= !outside;
+            if base as usize + highest as usize + BYTES > header.dispatch.lds_bytes as usize {
+                let addresses = row(|lane| base.wrapping_add(offsets[lane]));
+                return transfer_checked::<BYTES, STORE>(mask, &addresses, &words, header);
             }
-            let offset = |lane| u64::from(address(lane));
-            let in_order = std::convert::identity(
-                #[inline(always)]
-                || consecutive::<32>(BYTES, offset),
-            );
-            transfer::<BYTES, STORE>(mask, header.lds, offset, in_order, &words);
+            // Loading for all is quicker than picking out most.
+            let mask = if !STORE && mask.count_ones() > ROW as u32 / 2 { ALL_LANES } else { mask };
+            transfer::<u32, BYTES, STORE>(mask, header.lds.wrapping_add(base as usize), black_box(offsets), &words);
         },
     )))
 }

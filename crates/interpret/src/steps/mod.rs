@@ -128,7 +128,14 @@ mod x86 {
     }
 
     static EXTENSION: LazyLock<Extension> = LazyLock::new(|| {
-        if !(has!("avx2") && has!("fma") && has!("f16c") && has!("bmi1") && has!("bmi2") && has!("lzcnt")) {
+        if !(has!("avx2")
+            && has!("fma")
+            && has!("f16c")
+            && has!("bmi1")
+            && has!("bmi2")
+            && has!("lzcnt")
+            && has!("popcnt"))
+        {
             Extension::Baseline
         } else if has!("avx512f") && has!("avx512vl") && has!("avx512bw") && has!("avx512dq") && has!("avx512cd") {
             Extension::Avx512
@@ -137,13 +144,13 @@ mod x86 {
         }
     });
 
-    #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt")]
+    #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
     unsafe fn avx2<const N: usize, F: Body<N>>(operands: Cursor, frame: *mut Header) -> Cursor {
         // SAFETY: it has the same contract.
         unsafe { run::<N, F>(operands, frame) }
     }
 
-    #[target_feature(enable = "avx512f,avx512vl,avx512bw,avx512dq,avx512cd,bmi1,bmi2,lzcnt")]
+    #[target_feature(enable = "avx512f,avx512vl,avx512bw,avx512dq,avx512cd,bmi1,bmi2,lzcnt,popcnt")]
     unsafe fn avx512<const N: usize, F: Body<N>>(operands: Cursor, frame: *mut Header) -> Cursor {
         // SAFETY: it has the same contract.
         unsafe { run::<N, F>(operands, frame) }

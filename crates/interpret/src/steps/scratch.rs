@@ -3,9 +3,9 @@
 use super::{
     Handler,
     memory::{Word, for_size},
-    step, vector_step,
+    vector_step,
 };
-use crate::frame::{ALL_LANES, Header, Mask, ROW, Slot, lanes_in, row};
+use crate::frame::{Header, Mask, ROW, Slot, lanes_in, mask_where, row};
 
 /// One row's scratch. What lies past its end loads as zero and is not stored.
 #[derive(Clone, Copy)]
@@ -44,28 +44,62 @@ impl Scratch {
         }
     }
 
+    /// Moves one word of an access, lane by lane.
     #[inline(never)]
-    fn transfer<const BYTES: usize, const STORE: bool>(self, lane: usize, address: usize, slot: Slot) {
-        match STORE {
-            true => self.write::<BYTES>(lane, address, slot.lane(lane)),
-            false => slot.set_lane(lane, self.read::<BYTES>(lane, address)),
+    fn transfer_apart<const BYTES: usize, const STORE: bool>(
+        self,
+        mask: Mask,
+        addresses: &[u32; ROW],
+        word: usize,
+        slot: Slot,
+    ) {
+        for lane in lanes_in(mask) {
+            let address = addresses[lane % ROW] as usize + 4 * word;
+            match STORE {
+                true => self.write::<BYTES>(lane, address, slot.lane(lane)),
+                false => slot.set_lane(lane, self.read::<BYTES>(lane, address)),
+            }
+        }
+    }
+
+    /// Moves the words of an access whose address is the same in each lane.
+    #[inline(always)]
+    fn transfer_together<const BYTES: usize, const STORE: bool>(self, mask: Mask, address: u32, words: &[Slot]) {
+        let (shift, ones) = (address % 4 * 8, u32::MAX >> (32 - 8 * BYTES.min(4)));
+        for (word, &slot) in words.iter().enumerate() {
+            let Some(Word(first)) = self.place::<BYTES>(0, address as usize + 4 * word) else {
+                self.transfer_apart::<BYTES, STORE>(mask, &[address; ROW], word, slot);
+                continue;
+            };
+            // SAFETY: the address is within scratch, so a whole aligned row lies there, and it is no slot.
+            let place = unsafe { &mut *first.sub(address as usize % 4).cast::<[u32; ROW]>() };
+            let shift = if BYTES < 4 { shift } else { 0 };
+            if STORE {
+                let stored = |lane| place[lane] & !(ones << shift) | (slot.lane::<u32>(lane) & ones) << shift;
+                *place = row(|lane| if mask & 1 << lane != 0 { stored(lane) } else { place[lane] });
+            } else {
+                slot.set(row(|lane| place[lane] >> shift & ones));
+            }
         }
     }
 }
 
-/// `[scratch, mask, base, offsets, words...]`
+/// `[scratch, mask, base, offsets, words...]`. Even here, the lanes of a stack access all have one address.
 pub fn varying(bytes: u8, store: bool) -> Handler {
-    for_size!(BYTES = bytes, N = 4 + words => for_constant!(STORE: bool = store, [false, true] => {
-        step::<N, _>(|[start, mask, base, offsets, words @ ..], header| {
-            let scratch = Scratch::new(start, header);
-            for lane in lanes_in(mask.get()) {
-                let address = base.get::<u32>().wrapping_add(offsets.lane(lane)) as usize;
-                for (word, slot) in words.into_iter().enumerate() {
-                    scratch.transfer::<BYTES, STORE>(lane, address + 4 * word, slot);
-                }
+    for_size!(BYTES = bytes, N = 4 + words => for_constant!(STORE: bool = store, [false, true] => vector_step::<N, _>(
+        #[inline(always)]
+        |[start, mask, base, offsets, words @ ..], header| {
+            let (scratch, mask) = (Scratch::new(start, header), mask.get::<Mask>());
+            let addresses = row(|lane| base.get::<u32>().wrapping_add(offsets.lane(lane)));
+            let first = addresses[mask.trailing_zeros() as usize % ROW];
+            if mask & mask_where(|lane| addresses[lane] != first) == 0 {
+                return scratch.transfer_together::<BYTES, STORE>(mask, first, &words);
             }
-        })
-    }))
+            for (word, slot) in words.into_iter().enumerate() {
+                scratch.transfer_apart::<BYTES, STORE>(mask, &addresses, word, slot);
+            }
+        },
+    )))
 }
 
 /// `[scratch, mask, base, scalar offset, words...]`
@@ -73,26 +107,8 @@ pub fn uniform(bytes: u8, store: bool) -> Handler {
     for_size!(BYTES = bytes, N = 4 + words => for_constant!(STORE: bool = store, [false, true] => vector_step::<N, _>(
         #[inline(always)]
         |[start, mask, base, offset, words @ ..], header| {
-            let (scratch, mask) = (Scratch::new(start, header), mask.get::<Mask>());
-            for (word, slot) in words.into_iter().enumerate() {
-                let address = base.get::<u32>().wrapping_add(offset.get()) as usize + 4 * word;
-                let Some(Word(first)) = scratch.place::<BYTES>(0, address).filter(|_| BYTES >= 4) else {
-                    lanes_in(mask).for_each(|lane| scratch.transfer::<BYTES, STORE>(lane, address, slot));
-                    continue;
-                };
-                let place = first.cast::<[u32; ROW]>();
-                // SAFETY: the address is within scratch, so a whole aligned row lies there.
-                unsafe {
-                    match (STORE, mask) {
-                        (false, _) => slot.set(*place),
-                        (true, ALL_LANES) => *place = slot.get(),
-                        (true, _) => {
-                            let (old, new) = (*place, slot.get::<[u32; ROW]>());
-                            *place = row(|lane| if mask & 1 << lane != 0 { new[lane] } else { old[lane] });
-                        }
-                    }
-                }
-            }
+            let address = base.get::<u32>().wrapping_add(offset.get());
+            Scratch::new(start, header).transfer_together::<BYTES, STORE>(mask.get(), address, &words);
         },
     )))
 }
