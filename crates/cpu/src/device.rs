@@ -1,0 +1,115 @@
+//! One simulated GPU.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use anyhip_code_object::CodeObject;
+use anyhip_device::{
+    Address, Backend, Description, Device, Error, MemoryKind, MemoryUsage, Module, PciAddress, Priority, Queue, Result,
+    Statistics, Timestamp,
+};
+use anyhip_ir::launch::CLOCK_HZ;
+
+use crate::{
+    Shared,
+    machine::Machine,
+    module::CpuModule,
+    queue::{CpuQueue, CpuTimestamp},
+};
+
+pub const MAX_THREADS_PER_COMPUTE_UNIT: u32 = 2048;
+pub const MAX_LDS_BYTES: u32 = 64 << 10;
+
+pub struct CpuDevice {
+    shared: Arc<Shared>,
+    description: Description,
+    statistics: Arc<Statistics>,
+    device_bytes: AtomicU64,
+}
+
+impl CpuDevice {
+    pub(crate) fn new(shared: Arc<Shared>, machine: &Machine, ordinal: u32) -> Self {
+        let description = Description {
+            backend: Backend::Cpu,
+            name: machine.processor.clone(),
+            unique_id: u64::from_be_bytes(*b"anyhip\0\0") + u64::from(ordinal),
+            pci: PciAddress { domain: 0, bus: ordinal + 1, device: 0 },
+            compute_units: shared.pool.size() as u32,
+            max_threads_per_compute_unit: MAX_THREADS_PER_COMPUTE_UNIT,
+            clock_khz: machine.clock_khz,
+            wall_clock_khz: (CLOCK_HZ / 1000) as u32,
+            memory_bytes: machine.memory_bytes,
+            memory_clock_khz: 0,
+            memory_bus_bits: 0,
+            l2_cache_bytes: 0,
+            max_lds_bytes: MAX_LDS_BYTES,
+            shares_host_memory: true,
+            host_atomics: true,
+        };
+        Self { shared, description, statistics: Arc::default(), device_bytes: AtomicU64::new(0) }
+    }
+}
+
+impl Device for CpuDevice {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn statistics(&self) -> &Statistics {
+        &self.statistics
+    }
+
+    fn memory_usage(&self) -> Result<MemoryUsage> {
+        let total = self.description.memory_bytes;
+        Ok(MemoryUsage { free: total.saturating_sub(self.device_bytes.load(Relaxed)), total })
+    }
+
+    fn allocate(&self, kind: MemoryKind, bytes: u64) -> Result<Address> {
+        let address = self.shared.arena.allocate(bytes)?;
+        if kind == MemoryKind::Device {
+            self.device_bytes.fetch_add(bytes, Relaxed);
+        }
+        Ok(address)
+    }
+
+    fn free(&self, kind: MemoryKind, address: Address, bytes: u64) {
+        self.shared.arena.free(address, bytes);
+        if kind == MemoryKind::Device {
+            self.device_bytes.fetch_sub(bytes, Relaxed);
+        }
+    }
+
+    /// Kernels see all of the process's memory, so there is nothing to pin.
+    fn register_host(&self, address: Address, _: u64) -> Result<Address> {
+        Ok(address)
+    }
+
+    fn unregister_host(&self, _: Address) {}
+
+    fn enable_peer(&self, peer: &dyn Device) -> Result<()> {
+        let unreachable = || Error::Unsupported("a simulated device reaches only other simulated devices".into());
+        self.can_reach(peer).then_some(()).ok_or_else(unreachable)
+    }
+
+    fn can_reach(&self, peer: &dyn Device) -> bool {
+        peer.description().backend == Backend::Cpu
+    }
+
+    fn create_queue(&self, priority: Priority) -> Result<Arc<dyn Queue>> {
+        Ok(CpuQueue::new(self.shared.pool.clone(), priority)?)
+    }
+
+    fn create_timestamp(&self) -> Result<Arc<dyn Timestamp>> {
+        Ok(Arc::new(CpuTimestamp::default()))
+    }
+
+    fn load(&self, code: Arc<CodeObject>) -> Result<Arc<dyn Module>> {
+        Ok(Arc::new(CpuModule::load(self.shared.clone(), self.statistics.clone(), code)?))
+    }
+
+    fn quiesce(&self) {
+        self.shared.compilers.stop();
+    }
+}

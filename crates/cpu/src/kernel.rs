@@ -1,0 +1,174 @@
+//! A kernel's tiers: it is interpreted until compiled code is found in the cache, or has been earned.
+
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use anyhip_code_object::Kernel;
+use anyhip_codegen::{
+    Variant,
+    cache::Key,
+    cpu::{self as codegen, Program},
+};
+use anyhip_device::{ArgumentTemplate, Error, LoadedKernel, Result, settings::Engine as Choice};
+use anyhip_interpret::Interpreter;
+use anyhip_ir::{Function, launch::Engine, passes};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::{
+    device::{MAX_LDS_BYTES, MAX_THREADS_PER_COMPUTE_UNIT},
+    float_mode::DefaultFloatMode,
+    launch::MAX_RESIDENT_PER_THREAD,
+    module::CpuModule,
+};
+
+/// What LLVM takes for any kernel, and for each value of its lowered IR.
+const COMPILE_TIME: Duration = Duration::from_millis(20);
+const COMPILE_TIME_PER_VALUE: Duration = Duration::from_micros(250);
+
+pub struct CpuKernel {
+    pub module: Arc<CpuModule>,
+    pub kernel: Kernel,
+    arguments: ArgumentTemplate,
+    first_tier: OnceLock<Result<FirstTier>>,
+    forms: Mutex<FxHashMap<Variant, Arc<Form>>>,
+}
+
+struct FirstTier {
+    interpreter: Interpreter,
+    compile_time: Duration,
+}
+
+/// A kernel as launches of one shape run it, and what they have learned of it.
+pub struct Form {
+    variant: Variant,
+    compiled: OnceLock<Program>,
+    may_compile: AtomicBool,
+    interpreted_nanoseconds: AtomicU64,
+    /// The time that a workgroup last took, or 0.
+    pub group_nanoseconds: AtomicU64,
+    /// A workgroup has been seen to wait, perhaps for an earlier one.
+    pub waits: AtomicBool,
+}
+
+impl CpuKernel {
+    pub fn new(module: Arc<CpuModule>, kernel: Kernel) -> Arc<Self> {
+        let arguments = ArgumentTemplate::new(&kernel);
+        Arc::new(Self { module, kernel, arguments, first_tier: OnceLock::new(), forms: Mutex::default() })
+    }
+
+    /// Gives a form that is ready to run, translating the kernel if it must.
+    pub fn form(&self, variant: Variant) -> Result<Arc<Form>> {
+        if let Some(form) = self.forms.lock().get(&variant) {
+            return Ok(form.clone());
+        }
+        let form = Arc::new(self.translating(|| self.new_form(variant))?);
+        Ok(self.forms.lock().entry(variant).or_insert(form).clone())
+    }
+
+    /// Constants are folded in the host's arithmetic, so the program's float mode must not apply.
+    fn translating<T>(&self, step: impl FnOnce() -> T) -> T {
+        let _mode = DefaultFloatMode::enter();
+        self.module.statistics.translating(step)
+    }
+
+    fn new_form(&self, variant: Variant) -> Result<Form> {
+        let choice = self.module.shared.engine;
+        let compiles = choice == Choice::Jit || choice == Choice::Auto && codegen::host().is_some();
+        let mut compiled = if compiles { self.cached(variant) } else { None };
+        if compiled.is_none() && choice == Choice::Jit {
+            compiled = Some(self.compile(variant)?);
+        } else if compiled.is_none() {
+            self.first_tier.get_or_init(|| self.interpret()).as_ref().map_err(Error::clone)?;
+        }
+        Ok(Form {
+            variant,
+            may_compile: AtomicBool::new(compiles && compiled.is_none()),
+            compiled: compiled.map_or_else(OnceLock::new, OnceLock::from),
+            interpreted_nanoseconds: AtomicU64::new(0),
+            group_nanoseconds: AtomicU64::new(0),
+            waits: AtomicBool::new(false),
+        })
+    }
+
+    /// The IR is not kept: a test suite has thousands of kernels, and lifting again is little beside compiling.
+    fn lift(&self) -> Result<Function> {
+        let literal = anyhip_lift::lift(&self.module.code, &self.kernel);
+        let literal = literal.map_err(|error| Error::Untranslatable(error.to_string()))?;
+        Ok(if self.module.shared.engine == Choice::Literal { literal } else { passes::optimise(literal) })
+    }
+
+    fn interpret(&self) -> Result<FirstTier> {
+        let function = passes::lower(&self.lift()?);
+        let compile_time = COMPILE_TIME + COMPILE_TIME_PER_VALUE * function.values().count() as u32;
+        Ok(FirstTier { interpreter: Interpreter::new(&function), compile_time })
+    }
+
+    fn key(&self, variant: Variant) -> Key {
+        Key::new(&self.module.code, &self.kernel, (variant, codegen::host()))
+    }
+
+    fn cached(&self, variant: Variant) -> Option<Program> {
+        let program = self.module.shared.cache.get(self.key(variant)).and_then(|bytes| Program::load(&bytes).ok());
+        self.module.statistics.count_cache_lookup(program.is_some());
+        program
+    }
+
+    fn compile(&self, variant: Variant) -> Result<Program> {
+        let failed =
+            |error| Error::Untranslatable(format!("kernel {:?} cannot be compiled: {error}", self.kernel.name));
+        let bytes = codegen::compile(&self.lift()?, &variant.facts(&self.kernel)).map_err(failed)?;
+        let program = Program::load(&bytes).map_err(failed)?;
+        self.module.shared.cache.put(self.key(variant), &bytes);
+        Ok(program)
+    }
+
+    fn first_tier(&self) -> &FirstTier {
+        self.first_tier.get().and_then(|tier| tier.as_ref().ok()).expect("a form has compiled code or an interpreter")
+    }
+
+    /// The best that the form has now.
+    pub fn engine<'a>(&'a self, form: &'a Form) -> &'a dyn Engine {
+        match form.compiled.get() {
+            Some(program) => program,
+            None => &self.first_tier().interpreter,
+        }
+    }
+
+    /// Counts time that a form has run for. Once that and the time that the launch has `ahead` of it come to what
+    /// compiling costs, compiling starts; so whatever follows, at most twice the least possible time is spent.
+    pub fn credit(self: &Arc<Self>, form: &Arc<Form>, spent: Duration, ahead: Duration) {
+        if !form.may_compile.load(Relaxed) {
+            return;
+        }
+        let before = Duration::from_nanos(form.interpreted_nanoseconds.fetch_add(spent.as_nanos() as u64, Relaxed));
+        if ahead.saturating_add(before + spent) < self.first_tier().compile_time {
+            return;
+        }
+        let Some(permit) = self.module.shared.compilers.permit() else { return };
+        if form.may_compile.swap(false, Relaxed) {
+            let (kernel, form) = (self.clone(), form.clone());
+            permit.spawn(move || match kernel.translating(|| kernel.compile(form.variant)) {
+                Ok(program) => _ = form.compiled.set(program),
+                Err(error) => eprintln!("anyhip: {error}; it stays in the interpreter"),
+            });
+        }
+    }
+}
+
+impl LoadedKernel for CpuKernel {
+    fn arguments(&self) -> &ArgumentTemplate {
+        &self.arguments
+    }
+
+    fn resident_workgroups(&self, work_items: u32, lds_bytes: u32) -> Result<u32> {
+        let by_threads =
+            MAX_THREADS_PER_COMPUTE_UNIT / work_items.max(1).next_multiple_of(self.kernel.descriptor.wave_size);
+        Ok(by_threads.min(MAX_LDS_BYTES / lds_bytes.max(1)).min(MAX_RESIDENT_PER_THREAD as u32))
+    }
+}

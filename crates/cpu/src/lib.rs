@@ -1,0 +1,49 @@
+//! The CPU back end: simulated GPUs that share one pool of threads and one range of memory.
+//!
+//! A queue has no thread of its own. While it has commands, a worker drives it, and asks the others for help with a
+//! launch or a large copy. A kernel starts in the interpreter and moves to compiled code once that pays.
+//!
+//! This crate knows no HIP handle or error code, and no AMD instruction.
+
+mod compiler;
+mod device;
+mod fault;
+mod float_mode;
+mod kernel;
+mod launch;
+mod machine;
+mod mapping;
+mod memory;
+mod module;
+mod pool;
+mod queue;
+mod transfer;
+
+use std::sync::Arc;
+
+use anyhip_codegen::cache::Cache;
+use anyhip_device::{Device, Result, Settings, settings::Engine};
+
+use crate::{compiler::Compilers, device::CpuDevice, machine::Machine, memory::Arena, pool::Pool};
+
+/// What the simulated devices share.
+struct Shared {
+    engine: Engine,
+    pool: Arc<Pool>,
+    compilers: Compilers,
+    cache: Cache,
+    arena: Arena,
+}
+
+/// Makes `count` devices. It starts no thread and reserves no memory.
+pub fn discover(settings: &Settings, count: u32) -> Result<Vec<Arc<dyn Device>>> {
+    let (machine, threads) = (Machine::probe(), settings.worker_threads().get());
+    let shared = Arc::new(Shared {
+        engine: settings.engine,
+        pool: Pool::new(threads, machine.cores),
+        compilers: Compilers::new(threads.div_ceil(2)),
+        cache: Cache::new(settings.cache_dir.as_deref()),
+        arena: Arena::new(machine.memory_bytes),
+    });
+    Ok((0..count).map(|ordinal| Arc::new(CpuDevice::new(shared.clone(), &machine, ordinal)) as _).collect())
+}

@@ -1,0 +1,114 @@
+//! Device memory: blocks in a reserved range, far from the program's own data, so that a stray access faults.
+//!
+//! The runtime divides and caches what it gets here.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use anyhip_device::{Address, Error, Result};
+use parking_lot::Mutex;
+
+use crate::mapping::{HUGE_PAGE, Mapping};
+
+/// Left unused at each end of the range: as far as a 32-bit index of 16-byte elements reaches.
+const MARGIN: u64 = 64 << 30;
+/// The least that is left unused after each block.
+const GUARD: u64 = HUGE_PAGE;
+/// A smaller block would cost more memory in huge pages than it gains in speed.
+const HUGE_BLOCK: u64 = 2 * HUGE_PAGE;
+
+pub struct Arena {
+    capacity: u64,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    used: u64,
+    regions: Vec<Region>,
+}
+
+struct Region {
+    mapping: Mapping,
+    room: u64,
+    /// The start and end of each unused stretch. No two touch.
+    gaps: BTreeMap<u64, u64>,
+    /// The search for room starts here, so that a freed block goes on faulting for as long as possible.
+    next: u64,
+}
+
+impl Region {
+    fn new(room: u64, margin: u64) -> Option<Self> {
+        let mapping = Mapping::reserve(room + 2 * margin + HUGE_PAGE).ok()?;
+        let start = (mapping.addresses().start + margin).next_multiple_of(HUGE_PAGE);
+        Some(Self { mapping, room, gaps: [(start, start + room)].into(), next: start })
+    }
+
+    fn take(&mut self, span: u64) -> Option<u64> {
+        let mut gaps = self.gaps.range(self.next..).chain(self.gaps.range(..self.next));
+        let (&start, &end) = gaps.find(|&(start, end)| end - start >= span)?;
+        self.gaps.remove(&start);
+        self.next = start + span;
+        self.gaps.extend((self.next < end).then_some((self.next, end)));
+        Some(start)
+    }
+
+    fn give_back(&mut self, Range { mut start, end }: Range<u64>) {
+        if let Some((&before, _)) = self.gaps.range(..start).next_back().filter(|&(_, &before)| before == start) {
+            start = before;
+        }
+        let end = self.gaps.remove(&end).unwrap_or(end);
+        self.gaps.insert(start, end);
+    }
+}
+
+fn span(bytes: u64) -> u64 {
+    bytes.next_multiple_of(HUGE_PAGE) + GUARD
+}
+
+impl Arena {
+    /// It gives out no more than `capacity` bytes at once.
+    pub fn new(capacity: u64) -> Self {
+        Self { capacity, state: Mutex::default() }
+    }
+
+    /// Gives zeroed memory, aligned to a huge page, and touches none of it.
+    pub fn allocate(&self, bytes: u64) -> Result<Address> {
+        self.try_allocate(bytes).map(Address).ok_or(Error::OutOfMemory { bytes })
+    }
+
+    fn try_allocate(&self, bytes: u64) -> Option<u64> {
+        let State { used, regions } = &mut *self.state.lock();
+        if bytes > self.capacity - *used {
+            return None;
+        }
+        let span = span(bytes);
+        let (region, start) = loop {
+            if let Some(found) = regions.iter_mut().enumerate().find_map(|(index, it)| Some((index, it.take(span)?))) {
+                break (&mut regions[found.0], found.1);
+            }
+            // A process whose address space is limited gets no more than it asks for.
+            regions.push(Region::new(4 * self::span(self.capacity), MARGIN).or_else(|| Region::new(span, GUARD))?);
+        };
+        if region.mapping.open(start..start + bytes).is_err() {
+            region.give_back(start..start + span);
+            return None;
+        }
+        if bytes >= HUGE_BLOCK {
+            region.mapping.prefer_huge_pages(start..start + bytes);
+        }
+        *used += bytes;
+        Some(start)
+    }
+
+    pub fn free(&self, Address(start): Address, bytes: u64) {
+        let State { used, regions } = &mut *self.state.lock();
+        *used -= bytes;
+        let Some(index) = regions.iter().position(|region| region.mapping.addresses().contains(&start)) else { return };
+        let region = &mut regions[index];
+        if region.room == span(bytes) {
+            regions.swap_remove(index);
+        } else if region.mapping.close(start..start + bytes).is_ok() {
+            region.give_back(start..start + span(bytes));
+        }
+    }
+}
