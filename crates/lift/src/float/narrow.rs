@@ -19,7 +19,7 @@ enum Specials {
     None,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Minifloat {
     pub bits: u32,
     fraction_bits: u32,
@@ -41,11 +41,6 @@ impl Minifloat {
             _ => return None,
         };
         Some(Self { bits, fraction_bits, bias, specials })
-    }
-
-    /// Each such format that a mnemonic names, in order.
-    pub fn in_mnemonic(mnemonic: &str, family: Family) -> impl Iterator<Item = Self> {
-        mnemonic.split('_').filter_map(move |word| Self::named(word, family))
     }
 
     fn sign_bit(self) -> u32 {

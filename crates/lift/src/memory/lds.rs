@@ -1,6 +1,6 @@
 //! The local data share: the memory of one workgroup.
 
-use anyhip_ir::{Build, Space, Value};
+use anyhip_ir::{Build, Space, Type, Value};
 
 use super::{
     atomic,
@@ -29,6 +29,9 @@ pub fn define(table: &mut Table) {
     }
     pairs(table);
     by_lane_number(table);
+    for bits in [4, 8, 16] {
+        table.define(&format!("ds_read_b64_tr_b{bits}"), move |step| transposed(step, bits));
+    }
 
     for operation in atomic::OPERATIONS {
         table.define(&atomic::prefixed("ds_", &operation.lds_names.replace('*', "{,_rtn}")), |step| {
@@ -88,4 +91,17 @@ fn by_lane_number(table: &mut Table) {
         own_word(step).store(step, false, &step.read_words(0, 1)?);
         Ok(())
     });
+}
+
+/// What each 16 lanes load is a matrix of 16 columns, row after row, and each lane gets one column of it.
+fn transposed(step: &Step, bits: u32) -> Result<()> {
+    let loaded = route(step, 1, step.offset(), Layout::whole(8))?.load(step, false);
+    let (per_lane, column) = (64 / bits, step.and_with(step.lane(), 15));
+    let offset = step.zero_extend(Type::B64, step.shl_by(column, bits.ilog2()));
+    let rows = (0..per_lane).map(|row| {
+        let from = step.within_group(16, step.shr_by(step.plus(column, 16 * i64::from(row)), per_lane.ilog2()));
+        let source = step.pack(step.shuffle(loaded[0], from), step.shuffle(loaded[1], from));
+        step.shl_by(step.field(step.shr_u(source, offset), 0, bits), row * bits)
+    });
+    step.write_vectors(0, step.exec(), &step.split(rows.fold(step.u64(0), |all, row| step.or(all, row))))
 }

@@ -4,10 +4,14 @@ mod bitwise;
 mod compare;
 mod convert;
 mod cross_lane;
+mod dot;
 mod dpp;
+mod element;
 mod float;
 mod integer;
 mod lanes;
+mod matrix;
+mod minifloat;
 mod relative;
 
 pub use integer::with_carry;
@@ -20,8 +24,11 @@ pub fn define(table: &mut Table) {
     compare::define(table);
     convert::define(table);
     cross_lane::define(table);
+    dot::define(table);
     float::define(table);
     integer::define(table);
+    matrix::define(table);
+    minifloat::define(table);
     relative::define(table);
 
     let dual = "fmac_f32 fmaak_f32 fmamk_f32 mul_f32 add_f32 sub_f32 subrev_f32 mul_dx9_zero_f32 mov_b32 cndmask_b32
