@@ -193,6 +193,33 @@ impl KnownBits {
     pub fn get(&self, value: Value) -> Bits {
         self.0[value].unwrap_or_default()
     }
+
+    /// What is known of a value in the lanes where `mask` holds, from the upper limits that the mask tests.
+    pub fn under(&self, function: &Function, mask: Value, value: Value) -> Bits {
+        let mut limits = Vec::new();
+        let mut conditions = vec![mask];
+        for _ in 0..16 {
+            let Some(inst) = conditions.pop().map(|condition| &function[condition]) else { break };
+            match (inst.op, &inst.args[..]) {
+                (Op::Binary(Binary::And), both) => conditions.extend(both),
+                (Op::Compare(IntCondition::LtU), &[x, y]) => limits.push((x, self.get(y).max.saturating_sub(1))),
+                (Op::Compare(IntCondition::LeU | IntCondition::Eq), &[x, y]) => limits.push((x, self.get(y).max)),
+                _ => {}
+            }
+        }
+        self.limited(function, value, &limits, if limits.is_empty() { 0 } else { 4 })
+    }
+
+    fn limited(&self, function: &Function, value: Value, limits: &[(Value, u64)], depth: u32) -> Bits {
+        let inst = &function[value];
+        let bits = match inst.op {
+            Op::Binary(_) if depth > 0 => {
+                Bits::of(function, inst.op, inst.ty, &inst.args, |arg| self.limited(function, arg, limits, depth - 1))
+            }
+            _ => self.get(value),
+        };
+        bits.capped(limits.iter().filter(|limit| limit.0 == value).map(|limit| limit.1).min())
+    }
 }
 
 /// A counter would otherwise take a round for each bit, so a value that changes at all keeps only its low zeros.

@@ -122,21 +122,25 @@ impl Ride<'_, '_> {
         self.read(value, block != self.branch && self.tail.contains(&block))
     }
 
-    /// What the visited edges into the block bring for a phi or a value that lives through.
-    fn incoming(&mut self, value: Value, block: Block) -> Symbol {
-        let function = self.masks.function;
-        let is_phi = function[value].op == Op::Phi && self.masks.homes[value] == block;
+    /// What an edge into the block brings for one of its phis, or for a value that lives through.
+    fn along(&mut self, value: Value, block: Block, edge: usize) -> Symbol {
+        let (inst, from) = (&self.masks.function[value], self.masks.function[block].predecessors[edge]);
+        let is_phi = inst.op == Op::Phi && self.masks.homes[value] == block;
+        self.read(if is_phi { inst.args[edge] } else { value }, self.tail.contains(&from))
+    }
+
+    /// What all visited edges bring for a phi, if they agree.
+    fn incoming(&mut self, phi: Value, block: Block) -> Symbol {
         let mut found = None;
-        for (edge, from) in function[block].predecessors.iter().enumerate() {
+        for (edge, from) in self.masks.function[block].predecessors.iter().enumerate() {
             if self.visited.contains(from) {
-                let symbol =
-                    self.read(if is_phi { function[value].args[edge] } else { value }, self.tail.contains(from));
+                let symbol = self.along(phi, block, edge);
                 if *found.get_or_insert(symbol) != symbol {
-                    return self.unknown(value);
+                    return self.unknown(phi);
                 }
             }
         }
-        found.unwrap_or_else(|| self.unknown(value))
+        found.unwrap_or_else(|| self.unknown(phi))
     }
 
     /// Says whether anything changed.
@@ -190,23 +194,38 @@ impl Ride<'_, '_> {
     }
 
     fn arrives_unchanged(&mut self, join: Block, demands: &Demands) -> bool {
+        let sources = &self.masks.function[join].predecessors;
+        let edges: Vec<usize> = (0..sources.len()).filter(|&edge| self.visited.contains(&sources[edge])).collect();
         demands.at_start(join).iter().all(|&(value, demand)| {
-            let symbol = self.incoming(value, join);
-            self.is_fixed(symbol) || self.is_never_wanted(demand, join)
+            let symbols: Vec<Symbol> = edges.iter().map(|&edge| self.along(value, join, edge)).collect();
+            let reference = symbols.iter().copied().find(|&symbol| self.is_fixed(symbol));
+            if symbols.iter().all(|&symbol| Some(symbol) == reference) {
+                return true;
+            }
+            let wanted = edges.iter().fold(Formula::FALSE, |all, &edge| {
+                let here = self.wanted(demand, join, edge);
+                self.masks.formulas.or(all, here)
+            });
+            symbols.iter().all(|&symbol| match (symbol, reference) {
+                (Symbol::Bool(x), Some(Symbol::Bool(y))) => self.masks.formulas.agree(wanted, x, y),
+                _ => wanted == Formula::FALSE,
+            })
         })
     }
 
-    fn is_never_wanted(&mut self, demand: Formula, join: Block) -> bool {
+    /// When a rider that arrives by this edge may meet the demand.
+    fn wanted(&mut self, demand: Formula, join: Block, edge: usize) -> Formula {
         let atoms = self.masks.formulas.support(demand, usize::MAX).unwrap_or_default();
-        let symbols: Vec<Symbol> = atoms.iter().map(|&atom| self.incoming(value_of(atom), join)).collect();
-        let fixed: Vec<bool> = symbols.iter().map(|&symbol| self.is_fixed(symbol)).collect();
+        let symbols: Vec<Symbol> = atoms.iter().map(|&atom| self.along(value_of(atom), join, edge)).collect();
         let wanted = self.masks.formulas.substitute(demand, |_, atom| {
-            let place = atoms.partition_point(|&other| other < atom);
-            match symbols[place] {
-                Symbol::Bool(formula) if fixed[place] => Some(formula),
+            match symbols[atoms.partition_point(|&other| other < atom)] {
+                Symbol::Bool(formula) => Some(formula),
                 _ => None,
             }
         });
-        self.masks.formulas.excludes(self.given, wanted)
+        // What changes in the region may have been anything, so each edge's demand counts against all the others.
+        let is_old = |atom| atom != later_atom(value_of(atom));
+        let wanted = self.masks.formulas.substitute(wanted, |formulas, atom| is_old(atom).then(|| formulas.atom(atom)));
+        self.masks.formulas.and(self.given, wanted)
     }
 }

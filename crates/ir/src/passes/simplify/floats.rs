@@ -46,7 +46,8 @@ impl Simplifier {
         if self.ty(x) != Type::B32 {
             return None;
         }
-        self.corrected_root(condition, x, y).or_else(|| self.unscaled_root(condition, x, y))
+        let step = self.corrected_root(condition, x, y).or_else(|| self.unscaled_root(condition, x, y));
+        step.or_else(|| self.passed_through(condition, x, y))
     }
 
     fn corrected_root(&self, condition: Value, up: Value, rest: Value) -> Option<Value> {
@@ -67,6 +68,12 @@ impl Simplifier {
         let (condition, x) = self.before_scaling(radicand)?;
         (condition == tiny && reduced == self.fmul(root, self.float(Type::B32, 2f64.powi(-16))))
             .then(|| self.unary(Unary::Sqrt, x))
+    }
+
+    fn passed_through(&self, special: Value, scaled: Value, root: Value) -> Option<Value> {
+        let ([radicand], (_, x)) = (self.operands(root, SQRT)?, self.before_scaling(scaled)?);
+        let is_infinite = self.eq(scaled, self.float(Type::B32, f64::INFINITY));
+        (radicand == x && special == self.or(self.eq(self.fabs(scaled), self.u32(0)), is_infinite)).then_some(root)
     }
 
     /// The test and the operand, if `scaled` is the operand made large enough that no residual underflows.
