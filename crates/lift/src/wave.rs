@@ -170,6 +170,11 @@ impl Wave {
         if let [low, high] = *words { self.pack(low, high) } else { words[0] }
     }
 
+    /// A shuffle of a `B32` or a `B64`.
+    pub fn shuffle_wide(&self, x: Value, lane: Value) -> Value {
+        self.join(&self.split(x).into_iter().map(|word| self.shuffle(word, lane)).collect::<Words>())
+    }
+
     /// Builds a loop. `body` is given the values from its last round, at first `initial`, and gives the next ones and
     /// a uniform condition to go round again on. The result is the last values.
     pub fn repeat<const N: usize>(

@@ -95,12 +95,12 @@ fn by_lane_number(table: &mut Table) {
 
 /// What each 16 lanes load is a matrix of 16 columns, row after row, and each lane gets one column of it.
 fn transposed(step: &Step, bits: u32) -> Result<()> {
-    let loaded = route(step, 1, step.offset(), Layout::whole(8))?.load(step, false);
+    let loaded = step.join(&route(step, 1, step.offset(), Layout::whole(8))?.load(step, false));
     let (per_lane, column) = (64 / bits, step.and_with(step.lane(), 15));
     let offset = step.zero_extend(Type::B64, step.shl_by(column, bits.ilog2()));
     let rows = (0..per_lane).map(|row| {
         let from = step.within_group(16, step.shr_by(step.plus(column, 16 * i64::from(row)), per_lane.ilog2()));
-        let source = step.pack(step.shuffle(loaded[0], from), step.shuffle(loaded[1], from));
+        let source = step.shuffle_wide(loaded, from);
         step.shl_by(step.field(step.shr_u(source, offset), 0, bits), row * bits)
     });
     step.write_vectors(0, step.exec(), &step.split(rows.fold(step.u64(0), |all, row| step.or(all, row))))

@@ -6,7 +6,7 @@ use crate::{
     error::{Problem, Result},
     step::Step,
     syntax::{List, Modifier},
-    wave::{Wave, Words},
+    wave::Wave,
 };
 
 pub struct Dpp {
@@ -45,8 +45,7 @@ impl Dpp {
     }
 
     pub fn apply(&self, wave: &Wave, value: Value) -> Value {
-        let words: Words = wave.split(value).into_iter().map(|word| wave.shuffle(word, self.from)).collect();
-        let value = wave.join(&words);
+        let value = wave.shuffle_wide(value, self.from);
         self.readable.map_or(value, |readable| wave.or_zero(readable, value))
     }
 }

@@ -137,7 +137,7 @@ impl<'a> Product<'a> {
     /// What the lanes of each group hold at each step of the inner dimension, for one row or column.
     fn line(&self, factor: usize, elements: &[Value], first_holder: Value) -> Vec<Value> {
         let holders: Vec<_> = (0..self.groups).map(|group| self.lane_of(factor, first_holder, group)).collect();
-        let element = |(group, item): (u32, usize)| self.step.shuffle(elements[item], holders[group as usize]);
+        let element = |(group, item): (u32, usize)| self.step.shuffle_wide(elements[item], holders[group as usize]);
         (0..self.depth).map(|k| element(self.locate(factor, k))).collect()
     }
 
