@@ -20,7 +20,8 @@ pub enum Scratch {
 pub fn place_accesses(function: &Function, facts: &Facts, scratch: Scratch) -> Function {
     let known = KnownBits::new(function, &facts.arguments);
     let address = |value: Value| known.under(function, function[value].args[0], function[value].args[1]);
-    let is_aligned = |value: Value, bytes: u32| known.get(function[value].args[1]).low_zeros() >= bytes.next_power_of_two().ilog2();
+    let is_aligned =
+        |value: Value, bytes: u32| known.get(function[value].args[1]).low_zeros() >= bytes.next_power_of_two().ilog2();
     // With the lanes' words side by side, an access at one address is a vector. Only aligned accesses stay in a word.
     let mut in_scratch = function.values().filter(|&value| function[value].op.space() == Some(Space::Scratch));
     let interleaved = scratch == Scratch::Shared

@@ -299,7 +299,7 @@ impl Writer {
     /// Stack memory that lives for the whole call.
     pub fn reserve(&self, ty: Ty, count: u32, alignment: u32) -> Operand {
         let place = self.declare(PTR);
-        writeln!(self.stack.borrow_mut(), "  {place:#} = alloca [{count} x {ty}], align {alignment}")
+        writeln!(self.stack.borrow_mut(), "  {place:#} = alloca {ty}, i32 {count}, align {alignment}")
             .expect("strings grow");
         place
     }

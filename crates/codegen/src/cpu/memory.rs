@@ -73,7 +73,7 @@ impl Emitter<'_> {
         self.prepare_buffers(site.units + 1);
         let loaded = match self.shapes.ramp(site.address) {
             _ if self.shapes.of(value) == Shape::Uniform => {
-                self.load_one(site, self.scalar(site.address), self.any(site.mask))
+                self.load_one(site, self.starts(site)[0], self.any(site.mask))
             }
             Some(ramp)
                 if let Some(step) =
@@ -124,8 +124,7 @@ impl Emitter<'_> {
         self.prepare_buffers(site.units + 1);
         if data.iter().chain([&site.address]).all(|&x| self.shapes.of(x) == Shape::Uniform) {
             let element = w.bundle(&data.iter().map(|&x| w.resize(self.scalar(x), unit.bits())).collect::<Operands>());
-            let pointer =
-                w.select(self.any(site.mask), self.pointer(site.space, self.scalar(site.address)), self.buffers[0]);
+            let pointer = w.select(self.any(site.mask), self.starts(site)[0], self.buffers[0]);
             return w.store_as(site.coherent, element, pointer, 1);
         }
         let data: Operands = data.iter().flat_map(|&x| self.parts(x)).map(|x| w.resize(x, unit.bits())).collect();
@@ -171,6 +170,22 @@ impl Emitter<'_> {
         }
     }
 
+    /// Where each part of a ramp starts. Small constants are added to the pointer, so that they become displacements.
+    fn starts(&self, site: Site) -> Operands {
+        let inst = &self.function[site.address];
+        let offset = (inst.op == Op::Binary(Binary::Add) && self.is_in_this_block(site.address))
+            .then(|| i16::try_from(inst.ty.signed(self.function.constant(inst.args[1])?)).ok())
+            .flatten();
+        let address = if offset.is_some() { inst.args[0] } else { site.address };
+        let ramp = self.shapes.ramp(address).expect("the address is a ramp");
+        let bases: Operands = self.bases(address, ramp.whole).iter().map(|&x| self.pointer(site.space, x)).collect();
+        let start = |part: usize| {
+            let lanes_before = if ramp.whole { part as i64 * i64::from(self.lanes()) } else { 0 };
+            self.w.at(bases[part % bases.len()], (lanes_before * ramp.stride + i64::from(offset.unwrap_or(0))) as usize)
+        };
+        (0..self.part_count()).map(start).collect()
+    }
+
     /// Keeps a uniform base apart, where the gather instruction has room for it.
     fn pointers(&self, space: Space, address: Value) -> Operands {
         let inst = &self.function[address];
@@ -190,8 +205,8 @@ impl Emitter<'_> {
     }
 
     /// Reads stack memory instead where no lane wants the value.
-    fn load_one(&self, site: Site, address: Operand, wanted: Operand) -> Operands {
-        let pointer = self.w.select(wanted, self.pointer(site.space, address), self.buffers[0]);
+    fn load_one(&self, site: Site, pointer: Operand, wanted: Operand) -> Operands {
+        let pointer = self.w.select(wanted, pointer, self.buffers[0]);
         match site.coherent {
             true => self.w.unbundle(self.w.load_as(true, site.element(), pointer, 1)),
             false => {
@@ -203,13 +218,12 @@ impl Emitter<'_> {
     fn load_ramp(&self, site: Site, step: u32) -> Operands {
         let (w, lanes) = (self.w, self.lanes());
         let is_full = self.function.constant(site.mask) == Some(1);
-        let part = |(base, mask): (Operand, Operand)| -> Operands {
-            let (ty, pointer) = (site.unit.vector(lanes), self.pointer(site.space, base));
-            let units = 0..site.units;
+        let part = |(pointer, mask): (Operand, Operand)| -> Operands {
+            let (ty, units) = (site.unit.vector(lanes), 0..site.units);
             match step {
                 0 => {
                     let wanted = if is_full { self.scalar(site.mask) } else { w.nonzero(self.part_bits(mask)) };
-                    self.load_one(site, base, wanted).into_iter().map(|x| w.splat(x, lanes)).collect()
+                    self.load_one(site, pointer, wanted).into_iter().map(|x| w.splat(x, lanes)).collect()
                 }
                 1 if is_full => units.map(|unit| w.load(ty, w.at(pointer, unit * site.size()), 1)).collect(),
                 1 => {
@@ -224,12 +238,11 @@ impl Emitter<'_> {
         };
         if step == 1 && site.size() < 4 && self.vectors == Vectors::Avx2 && !is_full {
             // AVX2 has no masked load of bytes or halves.
-            let whole = |base| w.load(site.unit.vector(lanes), self.pointer(site.space, base), 1);
-            let contiguous = || self.bases(site.address, false).into_iter().map(whole).collect();
+            let whole = |start| w.load(site.unit.vector(lanes), start, 1);
+            let contiguous = || self.starts(site).into_iter().map(whole).collect();
             return w.either(self.all(site.mask), Odds::Even, contiguous, || self.load_anywhere(site));
         }
-        let parts: Vec<Operands> =
-            self.bases(site.address, false).into_iter().zip(self.parts(site.mask)).map(part).collect();
+        let parts: Vec<Operands> = self.starts(site).into_iter().zip(self.parts(site.mask)).map(part).collect();
         (0..site.units).flat_map(|unit| parts.iter().map(move |part| part[unit])).collect()
     }
 
@@ -260,15 +273,13 @@ impl Emitter<'_> {
         if masked && site.size() < 4 && self.vectors == Vectors::Avx2 {
             return self.store_anywhere(site, data);
         }
-        for (part, (base, flags)) in
-            self.bases(site.address, false).into_iter().zip(self.part_flags(site.mask)).enumerate()
-        {
+        for (part, (start, flags)) in self.starts(site).into_iter().zip(self.part_flags(site.mask)).enumerate() {
             let all = w.concatenate(&data.iter().copied().skip(part).step_by(self.part_count()).collect::<Operands>());
             let interleaved =
                 w.shuffle(all, all, (0..lanes * units).map(|place| place % units * lanes + place / units));
             match masked {
-                true => w.void_intrinsic("masked.store", &[interleaved, self.pointer(site.space, base), flags]),
-                false => w.store(interleaved, self.pointer(site.space, base), 1),
+                true => w.void_intrinsic("masked.store", &[interleaved, start, flags]),
+                false => w.store(interleaved, start, 1),
             }
         }
         Operands::new()

@@ -47,11 +47,12 @@ pub fn compile(function: &Function, facts: &Facts, capability: u32) -> Result<St
     let function = place_accesses(&passes::specialise(function, facts), facts, Scratch::Private);
     let source = thread::kernel(&passes::lower_for_threads(&function, thread::has_instruction), facts);
     // The driver compiles PTX for the GPU at hand, and nothing that we emit is newer than these.
-    let (processor, features) = match capability {
-        ..80 => ("sm_70", "+ptx77"),
-        80..90 => ("sm_80", "+ptx77"),
-        90.. => ("sm_90", "+ptx78"),
+    let processor = match capability {
+        ..80 => "sm_70",
+        80..90 => "sm_80",
+        90.. => "sm_90",
     };
-    let machine = Machine { triple: "nvptx64-nvidia-cuda", processor, features };
+    // PTX 8.1 is the first to take parameters above 4 KiB.
+    let machine = Machine { triple: "nvptx64-nvidia-cuda", processor, features: "+ptx81" };
     Ok(String::from_utf8_lossy(&machine.compile(&source, "default<O3>", Output::Assembly)?).into_owned())
 }
