@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use anyhip_toolchain::{paths, process::CommandExt};
 use anyhow::{Context, Result};
 
-use crate::cargo;
+use crate::{cargo, sonames};
 
 /// The library that holds all of the runtime.
 pub const RUNTIME: &str = "lib/libanyhip.so";
@@ -24,7 +24,7 @@ pub fn build(profile: Profile, dist: &Path) -> Result<()> {
     cargo().args(["build", "--package", "anyhip-capi"]).args((!profile.dev).then_some("--release")).check()?;
     let built = paths::target().join(if profile.dev { "debug" } else { "release" });
     install(&built.join("libanyhip.so"), &dist.join(RUNTIME))?;
-    // sonames::link(&dist.join("lib"))?;
+    sonames::link(&dist.join(RUNTIME))?;
     Ok(())
 }
 

@@ -11,6 +11,7 @@ mod dist;
 mod pack;
 mod setup;
 mod suites;
+mod sonames;
 mod test;
 
 use std::{env, process::Command, process::ExitCode};

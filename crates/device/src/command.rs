@@ -32,8 +32,8 @@ impl Command<'_> {
     }
 }
 
-/// A copy, never empty. Pageable memory stays valid until it is complete: the runtime [runs](crate::Queue::run) such
-/// a copy, except in a graph. The two regions may overlap; what the overlap then holds is not defined.
+/// A copy, never empty. One that involves pageable memory is [run](crate::Queue::run) on an idle queue, unless the
+/// device shares the host's memory. The two regions may overlap; what the overlap then holds is not defined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Transfer {
     pub to: Region,

@@ -117,8 +117,8 @@ pub trait Module: Send + Sync {
     /// Where virtual address 0 of the code object lies: a variable is at `base` plus its symbol's address.
     fn base(&self) -> Address;
 
-    /// Makes a kernel ready to launch, or says why it [cannot be translated](crate::Error::Untranslatable). The runtime
-    /// calls it at the kernel's first use and keeps the result.
+    /// Makes a kernel ready to launch. The runtime calls it at the kernel's first use and keeps the result. Either this
+    /// or the submission of a launch says if the kernel [cannot be translated](crate::Error::Untranslatable).
     fn prepare(self: Arc<Self>, kernel: &Kernel) -> Result<Arc<dyn LoadedKernel>>;
 }
 

@@ -1,5 +1,5 @@
 //! The line between HIP and the hardware: the traits a back end implements, and what all back ends share (commands,
-//! kernel arguments, settings, statistics).
+//! kernel arguments, hostcall, settings, statistics).
 //!
 //! Nothing here knows HIP's handles, error codes or stream rules, nor how a kernel is translated. The runtime checks a
 //! command once, so a back end sees only valid ones.
@@ -11,8 +11,10 @@ mod command;
 mod device;
 mod dispatch;
 mod error;
+pub mod hostcall;
 mod launch;
 mod memory;
+mod pages;
 mod queue;
 pub mod settings;
 mod statistics;
@@ -24,6 +26,7 @@ pub use dispatch::QUEUE_DESCRIPTOR;
 pub use error::{Error, Fault, FaultKind, Result};
 pub use launch::{DISPATCH_PACKET_BYTES, Geometry, Launch, Services};
 pub use memory::{Address, Extent, MemoryKind, MemoryUsage, Region};
+pub use pages::HostPages;
 pub use queue::{Point, Priority, Queue, Tick, Timestamp};
 pub use settings::Settings;
 pub use statistics::Statistics;

@@ -1,0 +1,10 @@
+//! How `libanyhip.so` is linked. Rust's own version script hides all but its exports, LLVM included.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libanyhip.so");
+    // Its threads and exit handlers outlive a `dlclose`.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    // See `process::keep_until_the_end`.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,--wrap=__cxa_atexit");
+}

@@ -1,0 +1,91 @@
+//! Nodes that launch kernels.
+
+use anyhip_runtime::graph::Executable;
+
+use super::*;
+use crate::calls::launch::Request;
+
+const ACCESS_POLICY_WINDOW: u32 = 1;
+const COOPERATIVE: u32 = 2;
+const PRIORITY: u32 = 8;
+
+/// The arguments are copied: the node keeps none of the program's pointers.
+pub(super) fn kernel_work(call: Call, kernel: In<hipKernelNodeParams>) -> Result<Work<'static>> {
+    let given = kernel.get()?;
+    require!(!given.func.is_null(), InvalidValue, "the kernel is null");
+    let request =
+        Request::new(call, given.func, given.gridDim, given.blockDim, given.sharedMemBytes.into(), given.kernelParams);
+    Request { extra: given.extra, ..request }.to_owned(call, call.current_device()?).map(Work::Kernel)
+}
+
+exports!(
+    #[export(hipGraphAddKernelNode, 4.3)]
+    fn add_kernel(
+        call: Call,
+        node: NewNode,
+        graph: Handle<Graph>,
+        after: Nodes,
+        count: u64,
+        kernel: In<hipKernelNodeParams>,
+    ) -> Result<()> {
+        add(node, graph, after, count, kernel_work(call, kernel)?)
+    }
+
+    #[export(hipGraphKernelNodeSetParams, 4.4)]
+    fn set_kernel(call: Call, node: Handle<Node>, kernel: In<hipKernelNodeParams>) -> Result<()> {
+        node.get()?.set(kernel_work(call, kernel)?)
+    }
+
+    #[export(hipGraphExecKernelNodeSetParams, 4.4)]
+    fn update_kernel(
+        call: Call,
+        executable: Handle<Executable>,
+        node: Handle<Node>,
+        kernel: In<hipKernelNodeParams>,
+    ) -> Result<()> {
+        executable.get()?.set(node, kernel_work(call, kernel)?)
+    }
+
+    #[export(hipGraphKernelNodeGetParams, 4.4)]
+    fn get_kernel(_: Call, node: Handle<Node>, kernel: Out<hipKernelNodeParams>) -> Result<()> {
+        let arguments = node.get()?.argument_pointers()?;
+        read(node, kernel, |work| {
+            let Work::Kernel(call) = work else { return None };
+            Some(hipKernelNodeParams {
+                func: call.given,
+                gridDim: call.geometry.workgroups().into(),
+                blockDim: call.geometry.workgroup.map(u32::from).into(),
+                sharedMemBytes: call.dynamic_lds_bytes,
+                kernelParams: arguments.into(),
+                extra: In::NULL,
+            })
+        })
+    }
+
+    #[export(hipGraphKernelNodeGetAttribute, 5.0)]
+    fn attribute(_: Call, node: Handle<Node>, attribute: u32, value: Out<i32>) -> Result<()> {
+        node.get()?.with_kernel(|call, attributes| match attribute {
+            ACCESS_POLICY_WINDOW => value.cast().set(attributes.access_policy_window),
+            COOPERATIVE => value.set(call.is_cooperative().into()),
+            PRIORITY => value.set(attributes.priority),
+            _ => unknown("attribute of a kernel node", attribute),
+        })
+    }
+
+    #[export(hipGraphKernelNodeSetAttribute, 5.0, limited("priorities and access windows are kept but not applied"))]
+    fn set_attribute(_: Call, node: Handle<Node>, attribute: u32, value: In<i32>) -> Result<()> {
+        node.get()?.with_kernel(|call, attributes| match attribute {
+            ACCESS_POLICY_WINDOW => value.cast().get().map(|window| attributes.access_policy_window = window),
+            COOPERATIVE => call.set_cooperative(value.get()? != 0),
+            PRIORITY => value.get().map(|priority| attributes.priority = priority),
+            _ => unknown("attribute of a kernel node", attribute),
+        })
+    }
+
+    #[export(hipGraphKernelNodeCopyAttributes, 5.3)]
+    fn copy_attributes(_: Call, from: Handle<Node>, to: Handle<Node>) -> Result<()> {
+        let (cooperative, copied) =
+            from.get()?.with_kernel(|call, attributes| Ok((call.is_cooperative(), *attributes)))?;
+        to.get()?.with_kernel(|call, attributes| call.set_cooperative(cooperative).map(|()| *attributes = copied))
+    }
+);

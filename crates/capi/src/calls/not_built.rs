@@ -1,0 +1,215 @@
+//! Exports that give `hipErrorNotSupported`. They exist because a program that names a missing one would not load.
+
+use std::ffi::CStr;
+
+use super::prelude::*;
+
+fn lacking(what: &str) -> Result<()> {
+    Err(Status::NotSupported.because(format_args!("{what}: not supported by anyhip")))
+}
+
+exports!(
+    #[export(hipArray3DCreate, 4.2, not_built)]
+    #[export(hipArray3DGetDescriptor, 5.6, not_built)]
+    #[export(hipArrayCreate, 4.2, not_built)]
+    #[export(hipArrayDestroy, 4.3, not_built)]
+    #[export(hipArrayGetDescriptor, 5.6, not_built)]
+    #[export(hipArrayGetInfo, 5.6, not_built)]
+    #[export(hipFreeArray, 4.2, not_built)]
+    #[export(hipFreeMipmappedArray, 4.2, not_built)]
+    #[export(hipGetChannelDesc, 4.2, not_built)]
+    #[export(hipGetMipmappedArrayLevel, 4.2, not_built)]
+    #[export(hipMalloc3DArray, 4.2, not_built)]
+    #[export(hipMallocArray, 4.2, not_built)]
+    #[export(hipMallocMipmappedArray, 4.2, not_built)]
+    #[export(hipMemcpy2DArrayToArray, 6.2, not_built)]
+    #[export(hipMemcpy2DFromArray, 4.2, not_built)]
+    #[export(hipMemcpy2DFromArrayAsync, 4.2, not_built)]
+    #[export(hipMemcpy2DFromArrayAsync_spt, 5.3, not_built)]
+    #[export(hipMemcpy2DFromArray_spt, 5.2, not_built)]
+    #[export(hipMemcpy2DToArray, 4.2, not_built)]
+    #[export(hipMemcpy2DToArrayAsync, 4.3, not_built)]
+    #[export(hipMemcpy2DToArrayAsync_spt, 5.3, not_built)]
+    #[export(hipMemcpy2DToArray_spt, 5.2, not_built)]
+    #[export(hipMemcpyAtoA, 6.2, not_built)]
+    #[export(hipMemcpyAtoD, 6.2, not_built)]
+    #[export(hipMemcpyAtoH, 4.2, not_built)]
+    #[export(hipMemcpyAtoHAsync, 6.2, not_built)]
+    #[export(hipMemcpyDtoA, 6.2, not_built)]
+    #[export(hipMemcpyFromArray, 4.2, not_built)]
+    #[export(hipMemcpyFromArray_spt, 5.3, not_built)]
+    #[export(hipMemcpyHtoA, 4.2, not_built)]
+    #[export(hipMemcpyHtoAAsync, 6.2, not_built)]
+    #[export(hipMemcpyToArray, 4.2, not_built)]
+    #[export(hipMipmappedArrayCreate, 4.2, not_built)]
+    #[export(hipMipmappedArrayDestroy, 4.2, not_built)]
+    #[export(hipMipmappedArrayGetLevel, 4.2, not_built)]
+    fn arrays(_: Call) -> Result<()> {
+        lacking("arrays")
+    }
+
+    #[export(hipBindTexture, 4.2, not_built)]
+    #[export(hipBindTexture2D, 4.2, not_built)]
+    #[export(hipBindTextureToArray, 4.2, not_built)]
+    #[export(hipBindTextureToMipmappedArray, 4.2, not_built)]
+    #[export(hipCreateSurfaceObject, 4.2, not_built)]
+    #[export(hipCreateTextureObject, 4.2, not_built)]
+    #[export(hipDestroySurfaceObject, 4.2, not_built)]
+    #[export(hipDestroyTextureObject, 4.2, not_built)]
+    #[export(hipDeviceGetTexture1DLinearMaxWidth, 4.2, [7], not_built)]
+    #[export(hipGetTextureAlignmentOffset, 4.2, not_built)]
+    #[export(hipGetTextureObjectResourceDesc, 4.2, not_built)]
+    #[export(hipGetTextureObjectResourceViewDesc, 4.2, not_built)]
+    #[export(hipGetTextureObjectTextureDesc, 4.2, not_built)]
+    #[export(hipGetTextureReference, 4.2, not_built)]
+    #[export(hipModuleGetTexRef, 4.2, not_built)]
+    #[export(hipTexObjectCreate, 4.2, not_built)]
+    #[export(hipTexObjectDestroy, 4.2, not_built)]
+    #[export(hipTexObjectGetResourceDesc, 4.2, not_built)]
+    #[export(hipTexObjectGetResourceViewDesc, 4.2, not_built)]
+    #[export(hipTexObjectGetTextureDesc, 4.2, not_built)]
+    #[export(hipTexRefGetAddress, 4.2, not_built)]
+    #[export(hipTexRefGetAddressMode, 4.2, not_built)]
+    #[export(hipTexRefGetArray, 4.2, [6, 7], not_built)]
+    #[export(hipTexRefGetBorderColor, 4.2, [6, 7], not_built)]
+    #[export(hipTexRefGetFilterMode, 4.2, not_built)]
+    #[export(hipTexRefGetFlags, 4.2, not_built)]
+    #[export(hipTexRefGetFormat, 4.2, not_built)]
+    #[export(hipTexRefGetMaxAnisotropy, 4.2, not_built)]
+    #[export(hipTexRefGetMipMappedArray, 4.2, [6, 7], not_built)]
+    #[export(hipTexRefGetMipmapFilterMode, 4.2, not_built)]
+    #[export(hipTexRefGetMipmapLevelBias, 4.2, not_built)]
+    #[export(hipTexRefGetMipmapLevelClamp, 4.2, not_built)]
+    #[export(hipTexRefSetAddress, 4.2, not_built)]
+    #[export(hipTexRefSetAddress2D, 4.2, not_built)]
+    #[export(hipTexRefSetAddressMode, 4.2, not_built)]
+    #[export(hipTexRefSetArray, 4.2, not_built)]
+    #[export(hipTexRefSetBorderColor, 4.2, not_built)]
+    #[export(hipTexRefSetFilterMode, 4.2, not_built)]
+    #[export(hipTexRefSetFlags, 4.2, not_built)]
+    #[export(hipTexRefSetFormat, 4.2, not_built)]
+    #[export(hipTexRefSetMaxAnisotropy, 4.2, not_built)]
+    #[export(hipTexRefSetMipmapFilterMode, 4.2, not_built)]
+    #[export(hipTexRefSetMipmapLevelBias, 4.2, not_built)]
+    #[export(hipTexRefSetMipmapLevelClamp, 4.2, not_built)]
+    #[export(hipTexRefSetMipmappedArray, 4.2, not_built)]
+    #[export(hipUnbindTexture, 4.2, not_built)]
+    fn textures(_: Call) -> Result<()> {
+        lacking("textures and surfaces")
+    }
+
+    #[export(hipDestroyExternalMemory, 4.3, not_built)]
+    #[export(hipDestroyExternalSemaphore, 4.3, not_built)]
+    #[export(hipExternalMemoryGetMappedBuffer, 4.3, not_built)]
+    #[export(hipGLGetDevices, 4.3, not_built)]
+    #[export(hipGraphAddExternalSemaphoresSignalNode, 5.3, [7], not_built)]
+    #[export(hipGraphAddExternalSemaphoresWaitNode, 5.3, [7], not_built)]
+    #[export(hipGraphExecExternalSemaphoresSignalNodeSetParams, 5.3, [7], not_built)]
+    #[export(hipGraphExecExternalSemaphoresWaitNodeSetParams, 5.3, [7], not_built)]
+    #[export(hipGraphExternalSemaphoresSignalNodeGetParams, 5.3, [7], not_built)]
+    #[export(hipGraphExternalSemaphoresSignalNodeSetParams, 5.3, [7], not_built)]
+    #[export(hipGraphExternalSemaphoresWaitNodeGetParams, 5.3, [7], not_built)]
+    #[export(hipGraphExternalSemaphoresWaitNodeSetParams, 5.3, [7], not_built)]
+    #[export(hipGraphicsGLRegisterBuffer, 4.3, not_built)]
+    #[export(hipGraphicsGLRegisterImage, 4.5, not_built)]
+    #[export(hipGraphicsMapResources, 4.3, not_built)]
+    #[export(hipGraphicsResourceGetMappedPointer, 4.3, not_built)]
+    #[export(hipGraphicsSubResourceGetMappedArray, 4.5, not_built)]
+    #[export(hipGraphicsUnmapResources, 4.3, not_built)]
+    #[export(hipGraphicsUnregisterResource, 4.3, not_built)]
+    #[export(hipImportExternalMemory, 4.3, not_built)]
+    #[export(hipImportExternalSemaphore, 4.3, not_built)]
+    #[export(hipSignalExternalSemaphoresAsync, 4.3, not_built)]
+    #[export(hipWaitExternalSemaphoresAsync, 4.3, not_built)]
+    fn interop(_: Call) -> Result<()> {
+        lacking("graphics interop or external resources")
+    }
+
+    #[export(hipIpcCloseMemHandle, 4.2, not_built)]
+    #[export(hipIpcGetEventHandle, 4.2, not_built)]
+    #[export(hipIpcGetMemHandle, 4.2, not_built)]
+    #[export(hipIpcOpenEventHandle, 4.2, not_built)]
+    #[export(hipIpcOpenMemHandle, 4.2, not_built)]
+    #[export(hipMemExportToShareableHandle, 5.1, not_built)]
+    #[export(hipMemGetHandleForAddressRange, 6.5, not_built)]
+    #[export(hipMemImportFromShareableHandle, 5.1, not_built)]
+    #[export(hipMemPoolExportPointer, 5.1, not_built)]
+    #[export(hipMemPoolExportToShareableHandle, 5.1, not_built)]
+    #[export(hipMemPoolImportFromShareableHandle, 5.1, not_built)]
+    #[export(hipMemPoolImportPointer, 5.1, not_built)]
+    fn sharing(_: Call) -> Result<()> {
+        lacking("sharing between processes")
+    }
+
+    #[export(hipMemAddressFree, 5.1, not_built)]
+    #[export(hipMemAddressReserve, 5.1, not_built)]
+    #[export(hipMemCreate, 5.1, not_built)]
+    #[export(hipMemGetAccess, 5.1, not_built)]
+    #[export(hipMemGetAllocationGranularity, 5.1, not_built)]
+    #[export(hipMemGetAllocationPropertiesFromHandle, 5.1, not_built)]
+    #[export(hipMemMap, 5.1, not_built)]
+    #[export(hipMemMapArrayAsync, 5.1, not_built)]
+    #[export(hipMemRelease, 5.1, not_built)]
+    #[export(hipMemRetainAllocationHandle, 5.1, not_built)]
+    #[export(hipMemSetAccess, 5.1, not_built)]
+    #[export(hipMemUnmap, 5.1, not_built)]
+    fn virtual_memory(_: Call) -> Result<()> {
+        lacking("virtual memory management")
+    }
+
+    #[export(hipGraphAddBatchMemOpNode, 6.4, not_built)]
+    #[export(hipGraphBatchMemOpNodeGetParams, 6.4, not_built)]
+    #[export(hipGraphBatchMemOpNodeSetParams, 6.4, not_built)]
+    #[export(hipGraphExecBatchMemOpNodeSetParams, 6.4, not_built)]
+    #[export(hipStreamBatchMemOp, 6.4, not_built)]
+    #[export(hipStreamWaitValue32, 4.4, not_built)]
+    #[export(hipStreamWaitValue64, 4.4, not_built)]
+    #[export(hipStreamWriteValue32, 4.4, not_built)]
+    #[export(hipStreamWriteValue64, 4.4, not_built)]
+    fn stream_values(_: Call) -> Result<()> {
+        lacking("waiting on or writing values in streams")
+    }
+
+    #[export(__hipGetPCH, 4.2, not_built)]
+    #[export(hipLinkAddData, 6.4, not_built)]
+    #[export(hipLinkAddFile, 6.4, not_built)]
+    #[export(hipLinkComplete, 6.4, not_built)]
+    #[export(hipLinkCreate, 6.4, not_built)]
+    #[export(hipLinkDestroy, 6.4, not_built)]
+    #[export(hipProfilerStart, 4.2, not_built)]
+    #[export(hipProfilerStop, 4.2, not_built)]
+    #[export(hipRegisterTracerCallback, 5.3, not_built)]
+    fn tools(_: Call) -> Result<()> {
+        lacking("profiler hooks, precompiled headers or linking")
+    }
+
+    #[export(hipDrvLaunchKernelEx, 6.5, not_built)]
+    #[export(hipKernelGetLibrary, 7.2, not_built)]
+    #[export(hipKernelGetName, 7.2, not_built)]
+    #[export(hipLaunchKernelExC, 6.5, not_built)]
+    #[export(hipLibraryEnumerateKernels, 7.2, not_built)]
+    #[export(hipLibraryGetKernel, 7.2, not_built)]
+    #[export(hipLibraryGetKernelCount, 7.2, not_built)]
+    #[export(hipLibraryLoadData, 7.2, not_built)]
+    #[export(hipLibraryLoadFromFile, 7.2, not_built)]
+    #[export(hipLibraryUnload, 7.2, not_built)]
+    #[export(hipMemcpy3DBatchAsync, 7.1, not_built)]
+    #[export(hipMemcpy3DPeer, 7.1, not_built)]
+    #[export(hipMemcpy3DPeerAsync, 7.1, not_built)]
+    #[export(hipMemcpyBatchAsync, 7.1, not_built)]
+    #[export(hipOccupancyAvailableDynamicSMemPerBlock, 7.2, not_built)]
+    #[export(hipSetValidDevices, 6.2, not_built)]
+    #[export(hipStreamCopyAttributes, 7.2, not_built)]
+    #[export(hipStreamGetAttribute, 7.1, not_built)]
+    #[export(hipStreamSetAttribute, 7.1, not_built)]
+    fn other(_: Call) -> Result<()> {
+        lacking("this call")
+    }
+
+    /// These name the numbers that the profiler hooks would give.
+    #[export(hipApiName, 4.2, no_status, not_built)]
+    #[export(hipGetCmdName, 4.2, no_status, not_built)]
+    fn name(_: Call) -> Result<&'static CStr> {
+        Ok(c"unknown")
+    }
+);

@@ -1,0 +1,152 @@
+//! Streams, and host functions in them.
+
+use anyhip_device::Priority;
+use anyhip_runtime::stream::Ordering;
+use anyhip_runtime::work::{HostFunction, Work};
+
+use super::prelude::*;
+
+const NON_BLOCKING: u32 = 1;
+const HIGHEST_PRIORITY: i32 = -1;
+const LOWEST_PRIORITY: i32 = 1;
+
+type Callback = unsafe extern "C" fn(Handle<Stream>, Status, Address);
+
+pub fn host_function(function: Option<HostFn>, argument: Address) -> Result<HostFunction> {
+    let function = function.ok_or_else(|| Status::InvalidValue.because("the host function is null"))?;
+    // SAFETY: the program gives this function, to be called with this argument.
+    Ok(HostFunction::new((Address::of(function as *const ()), argument), move || unsafe { function(argument) }))
+}
+
+/// The queries of a stream's settings refuse the null stream.
+fn created(call: Call, stream: Handle<Stream>) -> Result<std::sync::Arc<Stream>> {
+    require!(!stream.is_null() || call.rules.per_thread, InvalidValue, "the stream is null");
+    call.stream(stream)
+}
+
+exports!(
+    #[export(hipStreamCreate, 4.2)]
+    fn create(call: Call, stream: Out<Handle<Stream>>) -> Result<()> {
+        create_with_priority(call, stream, 0, 0)
+    }
+
+    #[export(hipStreamCreateWithFlags, 4.2)]
+    fn create_with_flags(call: Call, stream: Out<Handle<Stream>>, flags: u32) -> Result<()> {
+        create_with_priority(call, stream, flags, 0)
+    }
+
+    #[export(hipStreamCreateWithPriority, 4.2)]
+    fn create_with_priority(call: Call, stream: Out<Handle<Stream>>, flags: u32, priority: i32) -> Result<()> {
+        check_flags(flags, NON_BLOCKING.into())?;
+        let priority = match priority {
+            ..=HIGHEST_PRIORITY => Priority::High,
+            0 => Priority::Normal,
+            LOWEST_PRIORITY.. => Priority::Low,
+        };
+        stream.set_with(|| Stream::create(call.current_device()?, flags != NON_BLOCKING, priority))
+    }
+
+    #[export(hipExtStreamCreateWithCUMask, 4.2, limited("the mask is kept but not applied"))]
+    fn create_with_mask(call: Call, stream: Out<Handle<Stream>>, words: u32, mask: In<u32>) -> Result<()> {
+        require!(!stream.is_null(), InvalidHandle, "the pointer for the stream is null");
+        require!(words != 0, InvalidValue, "the mask is empty");
+        let mask = mask.slice(words.into())?;
+        create(call, stream)?;
+        stream.get()?.get()?.compute_unit_mask.get_or_init(|| mask.into());
+        Ok(())
+    }
+
+    #[export(hipExtStreamGetCUMask, 4.2)]
+    fn mask(call: Call, stream: Handle<Stream>, words: u32, mask: Out<u32>) -> Result<()> {
+        let stream = call.stream(stream)?;
+        let units = stream.device().description().compute_units;
+        require!(words >= units.div_ceil(32), InvalidValue, "the mask needs {} words", units.div_ceil(32));
+        let all = (0..units.div_ceil(32)).map(|word| u32::MAX >> (32 * (word + 1)).saturating_sub(units));
+        let given = stream.compute_unit_mask.get().into_iter().flatten().copied().chain(std::iter::repeat(0));
+        let chosen = all.clone().zip(given).map(|(all, given)| all & given);
+        if chosen.clone().any(|word| word != 0) { mask.set_all(chosen) } else { mask.set_all(all) }
+    }
+
+    #[export(hipStreamDestroy, 4.2)]
+    fn destroy(_: Call, stream: Handle<Stream>) -> Result<()> {
+        Stream::destroy(stream)
+    }
+
+    #[export(hipStreamQuery, 4.2)]
+    #[export(hipStreamQuery_spt, 5.2, per_thread)]
+    fn query(call: Call, stream: Handle<Stream>) -> Result<()> {
+        call.stream(stream)?.query()
+    }
+
+    #[export(hipStreamSynchronize, 4.2)]
+    #[export(hipStreamSynchronize_spt, 5.2, per_thread)]
+    fn synchronise(call: Call, stream: Handle<Stream>) -> Result<()> {
+        call.stream(stream)?.synchronise()
+    }
+
+    #[export(hipStreamGetFlags, 4.2)]
+    #[export(hipStreamGetFlags_spt, 5.2, per_thread)]
+    fn flags(call: Call, stream: Handle<Stream>, flags: Out<u32>) -> Result<()> {
+        flags.set_with(|| Ok((created(call, stream)?.ordering() == Ordering::NonBlocking).into()))
+    }
+
+    #[export(hipStreamGetPriority, 4.2)]
+    #[export(hipStreamGetPriority_spt, 5.2, per_thread)]
+    fn priority(call: Call, stream: Handle<Stream>, priority: Out<i32>) -> Result<()> {
+        priority.set(match call.stream(stream)?.priority() {
+            Priority::High => HIGHEST_PRIORITY,
+            Priority::Normal => 0,
+            Priority::Low => LOWEST_PRIORITY,
+        })
+    }
+
+    #[export(hipDeviceGetStreamPriorityRange, 4.2)]
+    fn priority_range(_: Call, lowest: Out<i32>, highest: Out<i32>) -> Result<()> {
+        lowest.set_if_wanted(LOWEST_PRIORITY);
+        highest.set_if_wanted(HIGHEST_PRIORITY);
+        Ok(())
+    }
+
+    #[export(hipStreamGetDevice, 4.2)]
+    fn device(call: Call, stream: Handle<Stream>, device: Out<i32>) -> Result<()> {
+        device.set_with(|| Ok(call.stream(stream)?.device().ordinal()))
+    }
+
+    #[export(hipGetStreamDeviceId, 4.2, no_status)]
+    fn device_or_none(call: Call, stream: Handle<Stream>) -> Result<Plain<i32>> {
+        Ok(Plain(call.stream(stream).map_or(-1, |stream| stream.device().ordinal())))
+    }
+
+    #[export(hipStreamGetId, 7.1)]
+    fn id(call: Call, stream: Handle<Stream>, id: Out<u64>) -> Result<()> {
+        id.set_with(|| Ok(call.stream(stream)?.id()))
+    }
+
+    #[export(hipLaunchHostFunc, 5.3)]
+    #[export(hipLaunchHostFunc_spt, 5.3, per_thread)]
+    fn launch_host_function(
+        call: Call,
+        stream: Handle<Stream>,
+        function: Option<HostFn>,
+        argument: Address,
+    ) -> Result<()> {
+        call.enqueue(Work::Host(host_function(function, argument)?), stream)
+    }
+
+    #[export(hipStreamAddCallback, 4.2)]
+    #[export(hipStreamAddCallback_spt, 5.3, per_thread)]
+    fn add_callback(
+        call: Call,
+        stream: Handle<Stream>,
+        callback: Option<Callback>,
+        argument: Address,
+        flags: u32,
+    ) -> Result<()> {
+        check_flags(flags, 0)?;
+        let callback = callback.ok_or_else(|| Status::InvalidValue.because("the callback is null"))?;
+        require!(!call.stream(stream)?.is_capturing(), StreamCaptureUnsupported, "use hipLaunchHostFunc in a capture");
+        // SAFETY: the program gives this function, to be called with these arguments.
+        let run = move || unsafe { callback(stream, Status::Success, argument) };
+        call.enqueue(Work::Host(HostFunction::new((Address::NULL, argument), run)), stream)
+    }
+);

@@ -1,0 +1,80 @@
+//! The runtime's dealings with the C side of the process: exit, fork and stdio.
+
+use std::ffi::{CStr, c_int, c_void};
+
+use anyhip_device::Address;
+use anyhip_runtime::{Conversion, Host, Output, Runtime, limits};
+
+pub struct Process;
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+    static stderr: *mut libc::FILE;
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+/// Takes the place of `__cxa_atexit` within this library, so that LLVM's static objects are never destroyed. A compile
+/// thread may be using them at exit, and the program's own exit handlers may still launch kernels.
+#[unsafe(export_name = "__wrap___cxa_atexit")]
+extern "C" fn keep_until_the_end(_destructor: Address, _object: Address, _library: Address) -> c_int {
+    0
+}
+
+extern "C" fn exiting(_status: c_int, _: *mut c_void) {
+    // A panic has printed its message, and the process is ending anyway.
+    let _ = std::panic::catch_unwind(Runtime::exiting);
+}
+
+extern "C" fn forked() {
+    Runtime::forked();
+}
+
+impl Host for Process {
+    fn started(&self) {
+        // SAFETY: the library is never unloaded, so the handlers stay valid. Being registered after the drivers have
+        // started, ours runs before theirs.
+        unsafe {
+            on_exit(exiting, std::ptr::null_mut());
+            libc::pthread_atfork(None, None, Some(forked));
+        }
+    }
+
+    fn format(&self, specification: &CStr, value: Conversion<'_>, text: &mut Vec<u8>) {
+        let print = |buffer: &mut [u8]| {
+            let (to, room, format) = (buffer.as_mut_ptr().cast(), buffer.len(), specification.as_ptr());
+            // SAFETY: the format has one conversion, of this value's type, and the buffer has that room.
+            unsafe {
+                match value {
+                    Conversion::Integer(value) => libc::snprintf(to, room, format, value),
+                    Conversion::Float(value) => libc::snprintf(to, room, format, value),
+                    Conversion::Text(value) => libc::snprintf(to, room, format, value.as_ptr()),
+                }
+            }
+        };
+        let (start, length) = (text.len(), usize::try_from(print(&mut [])).unwrap_or(0).min(limits::PRINTF_BYTES));
+        text.resize(start + length + 1, 0);
+        print(&mut text[start..]);
+        text.pop();
+    }
+
+    fn print(&self, output: Output, text: &[u8]) {
+        // SAFETY: the standard streams are valid and do their own locking.
+        unsafe {
+            let stream = if output == Output::Stderr { stderr } else { stdout };
+            libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream);
+            libc::fflush(stream);
+        }
+    }
+
+    fn call(&self, function: Address, input: &[u64]) -> [u64; 2] {
+        type Function = unsafe extern "C" fn(*mut u64, *const u64);
+        let mut output = [0; 2];
+        // SAFETY: the program's kernel names one of the program's functions, of the type that the service fixes.
+        unsafe {
+            if let Some(function) = std::mem::transmute::<*mut (), Option<Function>>(function.as_ptr()) {
+                function(output.as_mut_ptr(), input.as_ptr());
+            }
+        }
+        output
+    }
+}

@@ -1,0 +1,43 @@
+//! Pointers, pools and texel formats.
+
+use anyhip_device::Address;
+
+structures!(
+    #[derive(Default)]
+    pub struct hipPointerAttribute_t {
+        pub r#type: u32,
+        pub device: i32,
+        pub devicePointer: Address,
+        pub hostPointer: Address,
+        pub isManaged: i32,
+        pub allocationFlags: u32,
+    }
+
+    pub struct hipMemLocation {
+        pub r#type: u32,
+        pub id: i32,
+    }
+
+    pub struct hipMemAccessDesc {
+        pub location: hipMemLocation,
+        pub flags: u32,
+    }
+
+    pub struct hipMemPoolProps {
+        pub allocType: u32,
+        pub handleTypes: u32,
+        pub location: hipMemLocation,
+        pub win32SecurityAttributes: Address,
+        pub maxSize: u64,
+        pub reserved: [u8; 56],
+    }
+
+    #[derive(Default)]
+    pub struct hipChannelFormatDesc {
+        pub x: i32,
+        pub y: i32,
+        pub z: i32,
+        pub w: i32,
+        pub f: u32,
+    }
+);

@@ -1,0 +1,17 @@
+//! The limits that all devices share: AMD's, and anyhip's own.
+
+pub const WORKGROUP_SIZE: u32 = 1024;
+/// What a device reports. A launch is held only to fewer than 2^32 work-items in each dimension.
+pub const GRID_SIZE: [u32; 3] = [i32::MAX as u32, 1 << 16, 1 << 16];
+/// The barrier of a cooperative launch counts workgroups in 16 bits.
+pub const COOPERATIVE_WORKGROUPS: u64 = u16::MAX as u64;
+/// The most that the stack of a work-item may be set to.
+pub const STACK_BYTES: u64 = 128 << 10;
+/// Of every allocation, and of the rows of a pitched one.
+pub const ALIGNMENT: u64 = 256;
+/// No address space is larger, so sums of sizes below this cannot overflow.
+pub const ALLOCATION_BYTES: u64 = 1 << 56;
+/// How deep child graphs may nest.
+pub const GRAPH_DEPTH: u32 = 128;
+/// The most that one `printf` in a kernel may send, and the most that one of its conversions may print.
+pub const PRINTF_BYTES: usize = 16 << 20;

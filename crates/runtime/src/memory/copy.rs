@@ -1,0 +1,80 @@
+//! Copies. The pointers decide the route, whatever direction the program names.
+
+use anyhip_device::{Address, Extent, MemoryKind, Region, Transfer};
+
+use super::place::{Checked, Place, flatten};
+use crate::work::Work;
+use crate::{Device, Result, require};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    HostToHost,
+    HostToDevice,
+    DeviceToHost,
+    DeviceToDevice,
+    /// With a request to use no compute units.
+    DeviceToDeviceByEngine,
+    Inferred,
+}
+
+#[derive(Clone)]
+pub struct Copy {
+    pub to: Place,
+    pub from: Place,
+    pub extent: Extent,
+    pub direction: Direction,
+    /// Destination and source, unless the copy is empty.
+    ends: Option<[Checked; 2]>,
+}
+
+impl Copy {
+    /// An empty copy is valid whatever its pointers.
+    pub fn new(to: Place, from: Place, extent: Extent, direction: Direction) -> Result<Self> {
+        let ends = if extent.is_empty() { None } else { Some([to.check(extent)?, from.check(extent)?]) };
+        let host_only = ends.is_some_and(|ends| ends.iter().all(|end| end.allocation.is_none()));
+        let may_be_host_only = matches!(direction, Direction::HostToHost | Direction::Inferred);
+        require!(
+            !host_only || may_be_host_only,
+            InvalidValue,
+            "neither pointer is memory that HIP knows; was it freed?"
+        );
+        Ok(Self { to, from, extent, direction, ends })
+    }
+
+    pub fn linear(to: Address, from: Address, bytes: u64, direction: Direction) -> Result<Self> {
+        Self::new(Place::linear(to, bytes), Place::linear(from, bytes), Extent::linear(bytes), direction)
+    }
+
+    /// The stream's device, unless the copy involves device memory that only another back end can touch.
+    pub(crate) fn device(&self, stream: &'static Device) -> &'static Device {
+        let allocations = self.ends.iter().flatten().filter_map(|end| end.allocation.as_ref());
+        let mut owners = allocations.filter(|memory| memory.kind == MemoryKind::Device).map(|memory| memory.device);
+        owners
+            .find(|owner| !owner.description().shares_host_memory && !owner.shares_backend_with(stream))
+            .unwrap_or(stream)
+    }
+
+    /// The command for a queue of `device`, to which other back ends' memory is pageable host memory.
+    pub(crate) fn transfer(&self, device: &Device) -> Option<Transfer> {
+        let [mut to, mut from] = self.ends.as_ref()?.each_ref().map(|end| {
+            let known = end.allocation.is_some_and(|memory| memory.provider().shares_backend_with(device));
+            Region { kind: end.region.kind.filter(|_| known), ..end.region }
+        });
+        let extent = flatten([&mut to, &mut from], self.extent);
+        (to != from).then_some(Transfer { to, from, extent })
+    }
+
+    /// Whether the host could notice that the copy is not done yet. It cannot within one device's memory.
+    pub(crate) fn host_can_tell(&self) -> bool {
+        let Some([Checked { allocation: Some(to), .. }, Checked { allocation: Some(from), .. }]) = &self.ends else {
+            return true;
+        };
+        to.device != from.device || [to, from].iter().any(|end| end.kind != MemoryKind::Device || end.synchronous)
+    }
+}
+
+impl From<Copy> for Work<'_> {
+    fn from(copy: Copy) -> Self {
+        Self::Copy(copy)
+    }
+}

@@ -1,0 +1,255 @@
+//! Dividing and caching a back end's memory, so that allocating seldom calls a driver.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhip_device::{Address, Device, MemoryKind};
+use parking_lot::Mutex;
+
+use crate::{Result, limits};
+
+/// Blocks up to this size share slabs. A larger one has a slab to itself, so a small block never pins a large slab.
+const SMALL_BYTES: u64 = 1 << 20;
+const SHARED_SLAB_BYTES: u64 = 2 << 20;
+const SLAB_GRANULE: u64 = 64 << 10;
+/// AMD's runtime hands out whole pages for blocks of a page or more, and programs count on that alignment.
+const PAGE_BYTES: u64 = 4 << 10;
+/// Idle slabs may take this fraction of the device's memory.
+const IDLE_SHARE: u64 = 16;
+
+pub struct Heap {
+    backend: Arc<dyn Device>,
+    kind: MemoryKind,
+    /// Never held while the back end is called: freeing may wait for a kernel, which may be waiting to allocate.
+    state: Mutex<State>,
+}
+
+/// Memory that goes back to its heap when dropped. No queued command may use it by then.
+pub struct Block {
+    heap: &'static Heap,
+    span: Span,
+}
+
+impl Block {
+    pub fn address(&self) -> Address {
+        self.span.address
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.span.bytes
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        self.heap.state.lock().free(self.span);
+        self.heap.trim_to(self.heap.backend.description().memory_bytes / IDLE_SHARE);
+    }
+}
+
+/// The sizes of cached blocks that hold `bytes` without much waste.
+pub fn sizes_that_suit(bytes: u64) -> std::ops::RangeInclusive<u64> {
+    let least = block_size(bytes);
+    least..=least + least / 4
+}
+
+fn block_size(bytes: u64) -> u64 {
+    bytes.next_multiple_of(match bytes {
+        ..PAGE_BYTES => limits::ALIGNMENT,
+        PAGE_BYTES..=SMALL_BYTES => PAGE_BYTES,
+        _ => SLAB_GRANULE,
+    })
+}
+
+impl Heap {
+    pub fn new(backend: Arc<dyn Device>, kind: MemoryKind) -> Self {
+        Self { backend, kind, state: Mutex::default() }
+    }
+
+    pub fn allocate(&'static self, bytes: u64) -> Result<Block> {
+        let bytes = block_size(bytes);
+        let cached = self.state.lock().allocate(bytes);
+        let span = match cached {
+            Some(span) => span,
+            None => {
+                let slab_bytes = if bytes <= SMALL_BYTES { SHARED_SLAB_BYTES } else { bytes };
+                let slab = Span { bytes: slab_bytes, address: self.backend.allocate(self.kind, slab_bytes)? };
+                self.state.lock().allocate_from(slab, bytes)
+            }
+        };
+        Ok(Block { heap: self, span })
+    }
+
+    pub fn idle_slab_bytes(&self) -> u64 {
+        self.state.lock().idle_bytes
+    }
+
+    /// Gives every idle slab back.
+    pub fn trim(&self) {
+        self.trim_to(0);
+    }
+
+    fn trim_to(&self, idle_bytes: u64) {
+        let next = || self.state.lock().take_idle_beyond(idle_bytes);
+        while let Some(slab) = next() {
+            self.backend.free(self.kind, slab.address, slab.bytes);
+        }
+    }
+}
+
+/// Ordered by size first, for best fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Span {
+    bytes: u64,
+    address: Address,
+}
+
+impl Span {
+    fn least(bytes: u64) -> Self {
+        Self { bytes, address: Address::NULL }
+    }
+
+    fn end(self) -> Address {
+        self.address + self.bytes
+    }
+}
+
+#[derive(Default)]
+struct State {
+    /// The gaps in shared slabs. Blocks of whole pages have slabs of their own, which keeps them aligned.
+    gaps: [Gaps; 2],
+    idle: BTreeSet<Span>,
+    idle_bytes: u64,
+}
+
+#[derive(Default)]
+struct Gaps {
+    by_size: BTreeSet<Span>,
+    by_address: BTreeMap<Address, u64>,
+    slabs: BTreeSet<Address>,
+}
+
+impl Gaps {
+    fn insert(&mut self, gap: Span) {
+        self.by_size.insert(gap);
+        self.by_address.insert(gap.address, gap.bytes);
+    }
+
+    fn remove(&mut self, gap: Span) {
+        self.by_size.remove(&gap);
+        self.by_address.remove(&gap.address);
+    }
+
+    fn split(&mut self, gap: Span, bytes: u64) -> Span {
+        if gap.bytes > bytes {
+            self.insert(Span { bytes: gap.bytes - bytes, address: gap.address + bytes });
+        }
+        Span { bytes, address: gap.address }
+    }
+
+    /// Joins a freed block with the gaps beside it in its slab. Gives the slab if that empties it.
+    fn merge(&mut self, mut gap: Span) -> Option<Span> {
+        let span = |(&address, &bytes): (&Address, &u64)| Span { bytes, address };
+        let after = self.by_address.get_key_value(&gap.end()).map(span);
+        if let Some(after) = after.filter(|after| !self.slabs.contains(&after.address)) {
+            self.remove(after);
+            gap.bytes += after.bytes;
+        }
+        let before = self.by_address.range(..gap.address).next_back().map(span);
+        if let Some(before) = before.filter(|before| before.end() == gap.address && !self.slabs.contains(&gap.address))
+        {
+            self.remove(before);
+            gap = Span { bytes: before.bytes + gap.bytes, address: before.address };
+        }
+        if gap.bytes == SHARED_SLAB_BYTES {
+            self.slabs.remove(&gap.address);
+            return Some(gap);
+        }
+        self.insert(gap);
+        None
+    }
+}
+
+impl State {
+    fn gaps_for(&mut self, bytes: u64) -> &mut Gaps {
+        &mut self.gaps[usize::from(bytes >= PAGE_BYTES)]
+    }
+
+    fn allocate(&mut self, bytes: u64) -> Option<Span> {
+        let sizes = if bytes <= SMALL_BYTES {
+            let gaps = self.gaps_for(bytes);
+            if let Some(&gap) = gaps.by_size.range(Span::least(bytes)..).next() {
+                gaps.remove(gap);
+                return Some(gaps.split(gap, bytes));
+            }
+            SHARED_SLAB_BYTES..=SHARED_SLAB_BYTES
+        } else {
+            sizes_that_suit(bytes)
+        };
+        let slab = *self.idle.range(Span::least(*sizes.start())..Span::least(sizes.end() + 1)).next()?;
+        self.idle.remove(&slab);
+        self.idle_bytes -= slab.bytes;
+        Some(self.allocate_from(slab, bytes))
+    }
+
+    fn allocate_from(&mut self, slab: Span, bytes: u64) -> Span {
+        if bytes > SMALL_BYTES {
+            return slab;
+        }
+        let gaps = self.gaps_for(bytes);
+        gaps.slabs.insert(slab.address);
+        gaps.split(slab, bytes)
+    }
+
+    fn free(&mut self, block: Span) {
+        let emptied = if block.bytes > SMALL_BYTES { Some(block) } else { self.gaps_for(block.bytes).merge(block) };
+        if let Some(slab) = emptied {
+            self.idle.insert(slab);
+            self.idle_bytes += slab.bytes;
+        }
+    }
+
+    fn take_idle_beyond(&mut self, idle_bytes: u64) -> Option<Span> {
+        let slab = (self.idle_bytes > idle_bytes).then(|| self.idle.pop_last())??;
+        self.idle_bytes -= slab.bytes;
+        Some(slab)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_are_aligned_and_apart_and_every_slab_comes_back() {
+        let mut seed = 1u64;
+        let mut random = |below: u64| {
+            seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+            (seed >> 33) % below
+        };
+        let (mut state, mut slabs, mut live) = (State::default(), BTreeSet::<Span>::new(), Vec::<Span>::new());
+        let mut top = Address(SLAB_GRANULE);
+        for _ in 0..20_000 {
+            if random(400) < live.len() as u64 {
+                state.free(live.swap_remove(random(live.len() as u64) as usize));
+                continue;
+            }
+            let scale = 1 << random(23);
+            let bytes = block_size(1 + random(scale));
+            let block = state.allocate(bytes).unwrap_or_else(|| {
+                // Slabs touch, so that a merge across two of them would show.
+                let slab = Span { bytes: if bytes <= SMALL_BYTES { SHARED_SLAB_BYTES } else { bytes }, address: top };
+                top = slab.end();
+                slabs.insert(slab);
+                state.allocate_from(slab, bytes)
+            });
+            assert!(sizes_that_suit(bytes).contains(&block.bytes));
+            assert_eq!(block.address.0 % if bytes < PAGE_BYTES { limits::ALIGNMENT } else { PAGE_BYTES }, 0);
+            assert!(slabs.iter().any(|slab| slab.address <= block.address && block.end() <= slab.end()));
+            assert!(live.iter().all(|other| other.end() <= block.address || block.end() <= other.address));
+            live.push(block);
+        }
+        live.into_iter().for_each(|block| state.free(block));
+        assert_eq!(BTreeSet::from_iter(std::iter::from_fn(|| state.take_idle_beyond(0))), slabs);
+    }
+}

@@ -1,0 +1,136 @@
+//! A kernel on a device. It is translated when it is first needed.
+
+use std::ffi::{CStr, CString};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use anyhip_code_object::Kernel;
+use anyhip_device::LoadedKernel;
+
+use super::Image;
+use crate::handle::object;
+use crate::services::Needs;
+use crate::{Device, Result, limits, require};
+
+pub struct Function {
+    /// Dropped before the image that it lies in.
+    loaded: OnceLock<Arc<dyn LoadedKernel>>,
+    image: Arc<Image>,
+    pub(crate) kernel: Kernel,
+    pub(crate) needs: Needs,
+    c_name: CString,
+    parameters: Box<[Range<usize>]>,
+    /// Recorded only: AMD's GPUs need no opting in to large LDS.
+    max_dynamic_lds_bytes: AtomicU32,
+}
+
+object!(Function, "function", InvalidHandle);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Attributes {
+    pub max_workgroup_size: u32,
+    pub lds_bytes: u32,
+    pub max_dynamic_lds_bytes: u32,
+    pub scratch_bytes: u32,
+    pub registers: u32,
+}
+
+impl Function {
+    pub(super) fn new(image: Arc<Image>, kernel: Kernel) -> Self {
+        let parameters = kernel.explicit_arguments().map(|at| at.offset as usize..(at.offset + at.size) as usize);
+        let spare_lds = image.device.description().max_lds_bytes.saturating_sub(kernel.descriptor.lds_bytes);
+        Self {
+            loaded: OnceLock::new(),
+            needs: Needs::of(&kernel),
+            c_name: CString::new(kernel.name.as_str()).unwrap_or_default(),
+            parameters: parameters.collect(),
+            max_dynamic_lds_bytes: AtomicU32::new(spare_lds),
+            image,
+            kernel,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.kernel.name
+    }
+
+    pub fn c_name(&self) -> &CStr {
+        &self.c_name
+    }
+
+    pub fn device(&self) -> &'static Device {
+        self.image.device
+    }
+
+    /// Where each of the program's arguments goes in the argument block.
+    pub fn parameters(&self) -> &[Range<usize>] {
+        &self.parameters
+    }
+
+    pub fn parameter_bytes(&self) -> usize {
+        self.parameters.iter().map(|place| place.end).max().unwrap_or(0)
+    }
+
+    pub(crate) fn loaded(&self) -> Result<&Arc<dyn LoadedKernel>> {
+        if let Some(loaded) = self.loaded.get() {
+            return Ok(loaded);
+        }
+        let loaded = self.image.loaded.clone().prepare(&self.kernel)?;
+        Ok(self.loaded.get_or_init(|| loaded))
+    }
+
+    pub fn attributes(&self) -> Attributes {
+        Attributes {
+            max_workgroup_size: self.max_workgroup_size(),
+            lds_bytes: self.kernel.descriptor.lds_bytes,
+            max_dynamic_lds_bytes: self.max_dynamic_lds_bytes.load(Relaxed),
+            scratch_bytes: self.kernel.descriptor.scratch_bytes,
+            registers: self.kernel.vgpr_count,
+        }
+    }
+
+    fn max_workgroup_size(&self) -> u32 {
+        self.kernel.max_group_size.min(limits::WORKGROUP_SIZE)
+    }
+
+    pub fn set_max_dynamic_lds_bytes(&self, bytes: u64) -> Result<()> {
+        self.lds_bytes(bytes)?;
+        self.max_dynamic_lds_bytes.store(bytes as u32, Relaxed);
+        Ok(())
+    }
+
+    /// The LDS of a workgroup with this dynamic part, if the device has that much.
+    pub(crate) fn lds_bytes(&self, dynamic: u64) -> Result<u32> {
+        let (fixed, most) = (self.kernel.descriptor.lds_bytes, self.device().description().max_lds_bytes);
+        let total = dynamic.saturating_add(fixed.into());
+        require!(
+            total <= most.into(),
+            InvalidValue,
+            "kernel {:?} has {fixed} bytes of shared memory and asks for {dynamic} more, but the device has {most}",
+            self.name()
+        );
+        Ok(total as u32)
+    }
+
+    /// The workgroups of this size that one compute unit runs together; zero if it cannot run one.
+    pub fn occupancy(&self, work_items: u32, dynamic_lds_bytes: u64) -> Result<u32> {
+        require!(work_items != 0, InvalidValue, "the block is empty");
+        match self.lds_bytes(dynamic_lds_bytes) {
+            Ok(lds_bytes) if work_items <= limits::WORKGROUP_SIZE => {
+                Ok(self.loaded()?.resident_workgroups(work_items, lds_bytes)?)
+            }
+            _ => Ok(0),
+        }
+    }
+
+    /// The largest workgroup that the kernel allows, up to `limit`, and how many of them fill the device.
+    pub fn best_occupancy(&self, limit: Option<u32>, dynamic_lds_bytes: u64) -> Result<(u32, u32)> {
+        let work_items = self.max_workgroup_size().min(limit.unwrap_or(u32::MAX));
+        Ok((work_items, self.resident_on_device(work_items, dynamic_lds_bytes)?))
+    }
+
+    pub(crate) fn resident_on_device(&self, work_items: u32, dynamic_lds_bytes: u64) -> Result<u32> {
+        Ok(self.occupancy(work_items, dynamic_lds_bytes)?.saturating_mul(self.device().description().compute_units))
+    }
+}

@@ -1,0 +1,136 @@
+//! Turning work into commands for a queue.
+
+use std::sync::Arc;
+
+use anyhip_device::{Command, Launch, MemoryKind, Pattern, Priority, Region};
+
+use super::{Ordering, Stream};
+use crate::launch::{GridRecord, KernelCall};
+use crate::log::{self, Level, Topic};
+use crate::memory::{self, Copy};
+use crate::variables::Serialise;
+use crate::work::Work;
+use crate::{Device, Result, Runtime};
+
+/// When a call that enqueues work returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completion {
+    /// As soon as the program may reuse its pageable memory.
+    Async,
+    /// When the work is done, unless the host could not tell the difference.
+    Sync,
+    /// At once if possible: a graph's memory stays valid while it runs.
+    Deferred,
+}
+
+impl Stream {
+    /// Submits work with no regard to captures or to the null stream.
+    pub(crate) fn execute(self: &Arc<Self>, work: &Work<'_>, completion: Completion) -> Result<()> {
+        let device = work.device(self.device);
+        if device != self.device {
+            let delegate = self.delegate(device)?;
+            delegate.wait_for(&self.end())?;
+            delegate.execute(work, completion)?;
+            return self.wait_for(&delegate.end());
+        }
+        let variables = &Runtime::get().variables;
+        match work {
+            Work::Kernel(call) => self.serialised(variables.kernels, || self.launch(call)),
+            Work::Copy(copy) => self.serialised(variables.copies, || self.copy(copy, completion)),
+            Work::Fill(fill) => {
+                let Some(command) = fill.command(device) else { return Ok(()) };
+                self.issue(&command, completion == Completion::Sync && fill.host_can_tell())
+            }
+            Work::Host(function) => self.issue(&Command::HostCall(function.call.clone()), false),
+            Work::Record(_, event) => event.mark(self),
+            Work::Wait(_, event) => event.point()?.map_or(Ok(()), |point| self.wait_for(&point)),
+            Work::Allocate(memory, _) => {
+                memory.set_allocated(true);
+                Ok(())
+            }
+            Work::Free(memory) => {
+                memory.set_allocated(false);
+                Ok(())
+            }
+            Work::Empty | Work::Child(_) => Ok(()),
+        }
+    }
+
+    fn issue(self: &Arc<Self>, command: &Command<'_>, wait: bool) -> Result<()> {
+        if !wait {
+            return self.submit(command).map(drop);
+        }
+        self.device.check_fault()?;
+        self.queue.run(command).map_err(|error| self.device.note(error))?;
+        self.device.check_fault()
+    }
+
+    fn serialised(self: &Arc<Self>, serialise: Serialise, submit: impl FnOnce() -> Result<()>) -> Result<()> {
+        let wait_if = |wanted| if wanted { self.end().wait() } else { Ok(()) };
+        wait_if(serialise.before)?;
+        submit()?;
+        wait_if(serialise.after)
+    }
+
+    fn delegate(&self, device: &'static Device) -> Result<Arc<Self>> {
+        let mut delegates = self.delegates.lock();
+        if let Some(delegate) = delegates.iter().find(|delegate| delegate.device == device) {
+            return Ok(delegate.clone());
+        }
+        Ok(delegates.push_mut(Self::new(device, Ordering::NonBlocking, Priority::Normal)?).clone())
+    }
+
+    fn copy(self: &Arc<Self>, copy: &Copy, completion: Completion) -> Result<()> {
+        let Some(transfer) = copy.transfer(self.device) else { return Ok(()) };
+        let pageable = transfer.to.kind.is_none() || transfer.from.kind.is_none();
+        let may_defer = completion == Completion::Deferred && self.device.description().shares_host_memory;
+        if pageable && !may_defer {
+            // A driver reads pageable memory when it is asked to copy, which is too soon if earlier work writes it.
+            self.end().wait()?;
+            return self.issue(&Command::Copy(transfer), true);
+        }
+        self.issue(&Command::Copy(transfer), completion == Completion::Sync && copy.host_can_tell())
+    }
+
+    fn launch(self: &Arc<Self>, call: &KernelCall<'_>) -> Result<()> {
+        log::write(Level::Info, Topic::Kernels, format_args!("ShaderName : {}", call.function.name()));
+        let launch = call.command()?;
+        let serviced = !launch.services.hostcall.is_null();
+        match &call.grid {
+            None => self.submit(&Command::Launch(launch)).map(drop)?,
+            Some(record) => self.launch_cooperative(launch, record)?,
+        }
+        self.device.backend.statistics().count_launch();
+        if serviced {
+            self.device.services.wake();
+        }
+        Ok(())
+    }
+
+    /// The record is written in stream order, so one block serves all of a stream's launches.
+    fn launch_cooperative(self: &Arc<Self>, mut launch: Launch<'_>, record: &GridRecord) -> Result<()> {
+        let words = record.words(&launch.geometry);
+        let mut block = self.grid_sync.lock();
+        let address = match &mut *block {
+            Some(block) => block.address(),
+            none => none.insert(memory::block(self.device, MemoryKind::Device, size_of_val(&words) as u64)?).address(),
+        };
+        let mut offset = 0;
+        for run in words.chunk_by(|a, b| a == b) {
+            let bytes = size_of_val(run) as u64;
+            self.submit(&Command::Fill(anyhip_device::Fill {
+                to: Region::linear(address + offset, bytes, Some(MemoryKind::Device)),
+                extent: anyhip_device::Extent::linear(bytes),
+                pattern: Pattern::U32(run[0]),
+            }))?;
+            offset += bytes;
+        }
+        launch.services.grid_sync = address;
+        self.submit(&Command::Launch(launch)).map(drop)
+    }
+
+    /// Runs one of the runtime's own commands, and waits for it.
+    pub(crate) fn run(self: &Arc<Self>, command: &Command<'_>) -> Result<()> {
+        self.issue(command, true)
+    }
+}
