@@ -112,3 +112,34 @@ impl Arena {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_stay_apart_and_their_room_comes_back_whole() {
+        const CAPACITY: u64 = 256 << 20;
+        let (arena, mut rng) = (Arena::new(CAPACITY), fastrand::Rng::with_seed(1));
+        let mut blocks: Vec<(Address, u64)> = Vec::new();
+        for _ in 0..1000 {
+            let (bytes, used) = (4096 << rng.u32(..15), blocks.iter().map(|&(_, bytes)| bytes).sum::<u64>());
+            let Ok(start) = arena.allocate(bytes) else {
+                assert!(used + bytes > CAPACITY);
+                let (start, bytes) = blocks.swap_remove(rng.usize(..blocks.len()));
+                arena.free(start, bytes);
+                continue;
+            };
+            assert!(
+                blocks.iter().all(|&(other, size)| other + size + GUARD <= start || start + bytes + GUARD <= other)
+            );
+            // SAFETY: the block is this long.
+            assert_eq!(unsafe { (start + (bytes - 1)).as_ptr::<u8>().replace(1) }, 0);
+            blocks.push((start, bytes));
+        }
+        blocks.into_iter().for_each(|(start, bytes)| arena.free(start, bytes));
+        let state = arena.state.lock();
+        assert_eq!(state.used, 0);
+        assert!(state.regions.iter().all(|it| it.gaps.iter().map(|(start, end)| end - start).eq([it.room])));
+    }
+}
