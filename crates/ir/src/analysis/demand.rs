@@ -15,7 +15,7 @@ use super::{
 use crate::{Binary, Block, Op, Type, Value};
 
 /// A larger demand is taken to be total.
-const NODES: usize = 200;
+const NODES: usize = 64;
 /// Demands that still grow after this many visits to their block are taken to be total.
 const VISITS: u32 = 10;
 

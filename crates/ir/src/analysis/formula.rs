@@ -3,7 +3,9 @@
 //! Diagrams can grow exponentially. Each operation therefore has a fixed allowance of work, past which it gives
 //! [`Formula::UNKNOWN`]; that spreads through later operations and proves nothing.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -38,31 +40,50 @@ struct Node {
     otherwise: Formula,
 }
 
-/// Bounds the depth of recursion too.
-const STEPS: u32 = 600;
+/// The allowance of one operation, which bounds the depth of recursion too.
+const STEPS: u32 = 300;
+/// The allowance once the budget is spent. It still covers the relations among a few nested masks.
+const FRUGAL_STEPS: u32 = 16;
+/// The budget for each value of the function, which keeps the whole analysis linear.
+const STEPS_PER_VALUE: usize = 24;
 
 pub struct Formulas {
     nodes: Vec<Node>,
     unique: FxHashMap<Node, Formula>,
-    choices: FxHashMap<[Formula; 3], Formula>,
-    steps: u32,
-}
-
-impl Default for Formulas {
-    fn default() -> Self {
-        let leaf = |formula| Node { atom: 0, then: formula, otherwise: formula };
-        let nodes = [Formula::FALSE, Formula::TRUE, Formula::UNKNOWN].map(leaf).to_vec();
-        Self { nodes, unique: FxHashMap::default(), choices: FxHashMap::default(), steps: 0 }
-    }
+    /// Recent results, at the hash of their operands.
+    choices: Vec<([Formula; 3], Formula)>,
+    /// The last walk that reached each node.
+    marks: Vec<u32>,
+    walks: u32,
+    allowance: u32,
+    budget: usize,
 }
 
 impl Formulas {
+    /// For a function of this many values.
+    pub fn new(values: usize) -> Self {
+        let leaf = |formula| Node { atom: 0, then: formula, otherwise: formula };
+        Self {
+            nodes: [Formula::FALSE, Formula::TRUE, Formula::UNKNOWN].map(leaf).to_vec(),
+            unique: FxHashMap::default(),
+            choices: vec![Default::default(); values.next_power_of_two().clamp(256, 16384)],
+            marks: Vec::new(),
+            walks: 0,
+            allowance: 0,
+            budget: 5000 + values * STEPS_PER_VALUE,
+        }
+    }
+
+    fn fresh_allowance(&self) -> u32 {
+        if self.budget > 0 { STEPS } else { FRUGAL_STEPS }
+    }
+
     pub fn atom(&mut self, atom: Atom) -> Formula {
         self.node(atom, Formula::TRUE, Formula::FALSE)
     }
 
     pub fn choose(&mut self, condition: Formula, then: Formula, otherwise: Formula) -> Formula {
-        self.steps = 0;
+        self.allowance = self.fresh_allowance();
         self.choice([condition, then, otherwise])
     }
 
@@ -103,18 +124,20 @@ impl Formulas {
 
     /// Replaces each atom by a formula, or where `replace` gives `None` by whichever value makes the whole true.
     pub fn substitute(&mut self, x: Formula, mut replace: impl FnMut(&mut Self, Atom) -> Option<Formula>) -> Formula {
-        self.substitute_in(x, &mut replace, &mut FxHashMap::default(), &mut 0)
+        self.substitute_in(x, &mut replace, &mut FxHashMap::default(), &mut (2 * self.fresh_allowance()))
     }
 
     /// The atoms it depends on, or `None` if it has more than `limit` nodes.
-    pub fn support(&self, x: Formula, limit: usize) -> Option<SmallVec<[Atom; 8]>> {
-        let (mut atoms, mut seen) = (SmallVec::new(), FxHashSet::default());
+    pub fn support(&mut self, x: Formula, limit: usize) -> Option<SmallVec<[Atom; 8]>> {
+        self.walks += 1;
+        self.marks.resize(self.nodes.len(), 0);
+        let mut atoms = SmallVec::new();
         let mut work: SmallVec<[Formula; 16]> = SmallVec::from_slice(&[x]);
         while let Some(formula) = work.pop() {
-            if formula == Formula::UNKNOWN || seen.len() > limit {
+            if formula == Formula::UNKNOWN || atoms.len() > limit {
                 return None;
             }
-            if !formula.is_leaf() && seen.insert(formula) {
+            if !formula.is_leaf() && std::mem::replace(&mut self.marks[formula.0 as usize], self.walks) != self.walks {
                 let node = self.nodes[formula.0 as usize];
                 atoms.push(node.atom);
                 work.extend([node.then, node.otherwise]);
@@ -145,13 +168,15 @@ impl Formulas {
                 return result;
             }
             [_, then, otherwise] if then == otherwise => return then,
-            _ if operands.contains(&Formula::UNKNOWN) || self.steps > STEPS => return Formula::UNKNOWN,
+            _ if operands.contains(&Formula::UNKNOWN) || self.allowance == 0 => return Formula::UNKNOWN,
             _ => {}
         }
-        if let Some(&result) = self.choices.get(&operands) {
-            return result;
+        let slot = FxBuildHasher.hash_one(operands) as usize & (self.choices.len() - 1);
+        if self.choices[slot].0 == operands {
+            return self.choices[slot].1;
         }
-        self.steps += 1;
+        self.allowance -= 1;
+        self.budget = self.budget.saturating_sub(1);
         let nodes = operands.map(|formula| self.nodes[formula.0 as usize]);
         let atom = nodes[0].atom.max(nodes[1].atom).max(nodes[2].atom);
         let side = |pick: fn(&Node) -> Formula| {
@@ -160,7 +185,7 @@ impl Formulas {
         let (then, otherwise) = (self.choice(side(|node| node.then)), self.choice(side(|node| node.otherwise)));
         let result = self.node(atom, then, otherwise);
         if result != Formula::UNKNOWN {
-            self.choices.insert(operands, result);
+            self.choices[slot] = (operands, result);
         }
         result
     }
@@ -175,10 +200,10 @@ impl Formulas {
         if let Some(result) = x.is_leaf().then_some(x).or_else(|| done.get(&x).copied()) {
             return result;
         }
-        *visits += 1;
-        if *visits > STEPS {
+        if *visits == 0 {
             return Formula::UNKNOWN;
         }
+        *visits -= 1;
         let node = self.nodes[x.0 as usize];
         let then = self.substitute_in(node.then, replace, done, visits);
         let otherwise = self.substitute_in(node.otherwise, replace, done, visits);
@@ -197,7 +222,7 @@ mod tests {
 
     #[test]
     fn equal_functions_are_equal_formulas() {
-        let mut formulas = Formulas::default();
+        let mut formulas = Formulas::new(100);
         let [exec, condition] = [0, 1].map(|atom| formulas.atom(atom));
         let then = formulas.and(exec, condition);
         let otherwise = formulas.xor(then, exec);
@@ -208,7 +233,7 @@ mod tests {
 
     #[test]
     fn a_formula_that_explodes_is_unknown_and_proves_nothing() {
-        let mut formulas = Formulas::default();
+        let mut formulas = Formulas::new(100);
         let mut differ = Formula::FALSE;
         for bit in 0..64 {
             let [x, y] = [bit, 64 + bit].map(|atom| formulas.atom(atom));

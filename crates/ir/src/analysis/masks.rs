@@ -14,9 +14,9 @@ use super::{
 use crate::{Binary, Block, Function, Inst, Op, Terminator, Type, Unary, Value};
 
 /// A boolean with a larger diagram becomes an atom itself.
-const VALUE_NODES: usize = 48;
+const VALUE_NODES: usize = 32;
 /// Relations that would make a block's diagram larger are left out.
-const STATE_NODES: usize = 250;
+const STATE_NODES: usize = 64;
 /// A block whose state still grows after this many visits gets no facts.
 const VISITS: u32 = 12;
 
@@ -64,7 +64,7 @@ impl<'a> Masks<'a> {
             function,
             dominators: Dominators::new(function),
             homes: function.homes(),
-            formulas: Formulas::default(),
+            formulas: Formulas::new(function.insts.len()),
             values: SecondaryMap::with_capacity(function.insts.len()),
             supports: SecondaryMap::new(),
             states: SecondaryMap::new(),

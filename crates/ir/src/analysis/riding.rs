@@ -103,7 +103,7 @@ impl Ride<'_, '_> {
     }
 
     /// Whether it is the same on every trip round a loop of the region.
-    fn is_fixed(&self, symbol: Symbol) -> bool {
+    fn is_fixed(&mut self, symbol: Symbol) -> bool {
         match symbol {
             Symbol::Bool(formula) => (self.masks.formulas.support(formula, usize::MAX))
                 .is_some_and(|atoms| atoms.iter().all(|&atom| atom != later_atom(value_of(atom)))),
