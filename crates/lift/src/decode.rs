@@ -8,8 +8,9 @@ use rustc_hash::FxHashMap;
 
 use crate::{Cause, Problem, syntax::Instruction};
 
+#[derive(Clone)]
 pub struct Decoded {
-    pub instruction: Instruction,
+    pub instruction: Rc<Instruction>,
     pub address: u32,
     /// The address of the instruction that follows.
     pub next: u32,
@@ -26,7 +27,9 @@ impl Decoded {
 pub struct Decoder<'a> {
     pub code: &'a CodeObject,
     disassembler: Disassembler,
-    decoded: FxHashMap<u32, Rc<Decoded>>,
+    decoded: FxHashMap<u32, Decoded>,
+    /// Much of a kernel repeats earlier instructions, and LLVM is slow.
+    by_encoding: FxHashMap<&'a [u8], Rc<Instruction>>,
 }
 
 impl<'a> Decoder<'a> {
@@ -38,7 +41,7 @@ impl<'a> Decoder<'a> {
         let disassembler =
             Disassembler::new(processor.name(), processor.family().generation(), kernel.descriptor.wave_size)
                 .ok_or(Cause::NoDisassembler(processor.name()))?;
-        Ok(Self { code, disassembler, decoded: FxHashMap::default() })
+        Ok(Self { code, disassembler, decoded: FxHashMap::default(), by_encoding: FxHashMap::default() })
     }
 
     /// The code from `address` on, and its first word.
@@ -51,17 +54,26 @@ impl<'a> Decoder<'a> {
         self.bytes(address).is_some()
     }
 
-    pub fn decode(&mut self, address: u32) -> Result<Rc<Decoded>, Cause> {
+    pub fn decode(&mut self, address: u32) -> Result<Decoded, Cause> {
         if let Some(decoded) = self.decoded.get(&address) {
             return Ok(decoded.clone());
         }
         let (bytes, word) = self.bytes(address).ok_or(Cause::OutsideCode(address))?;
-        let parsed = self.disassembler.decode(bytes).ok_or(Problem::Invalid).and_then(|(text, size)| {
-            Ok(Decoded { instruction: Instruction::parse(text, word)?, address, next: address + size as u32 })
-        });
-        let decoded = Rc::new(parsed.map_err(|problem| self.blame(address, problem))?);
+        let (instruction, size) = self.parse(bytes, word).map_err(|problem| self.blame(address, problem))?;
+        let decoded = Decoded { instruction, address, next: address + size as u32 };
         self.decoded.insert(address, decoded.clone());
         Ok(decoded)
+    }
+
+    fn parse(&mut self, bytes: &'a [u8], word: u32) -> Result<(Rc<Instruction>, usize), Problem> {
+        let seen = [4, 8, 12].into_iter().find_map(|size| Some((self.by_encoding.get(bytes.get(..size)?)?, size)));
+        if let Some((instruction, size)) = seen {
+            return Ok((instruction.clone(), size));
+        }
+        let (text, size) = self.disassembler.decode(bytes).ok_or(Problem::Invalid)?;
+        let instruction = Rc::new(Instruction::parse(text, word)?);
+        self.by_encoding.insert(&bytes[..size], instruction.clone());
+        Ok((instruction, size))
     }
 
     /// The assembly text, or a directive for a word that is no instruction.

@@ -32,7 +32,7 @@ pub enum Control {
 type Meaning = Arc<dyn Fn(&Step) -> Result<()> + Send + Sync>;
 
 pub struct Definition {
-    pub name: String,
+    pub name: &'static str,
     /// The last type in the name.
     pub kind: Kind,
     pub control: Control,
@@ -40,7 +40,7 @@ pub struct Definition {
 }
 
 #[derive(Default)]
-pub struct Table(FxHashMap<String, Definition>);
+pub struct Table(FxHashMap<&'static str, Definition>);
 
 impl Table {
     /// `names` are separated by spaces, and `{a,b}` in one stands for both alternatives, as in a shell.
@@ -63,11 +63,13 @@ impl Table {
     }
 
     fn insert(&mut self, names: &str, control: Control, meaning: &Meaning) {
-        for pattern in names.split_whitespace() {
-            expand(&mut String::new(), pattern, &mut |name| {
-                let kind = Kind::of_mnemonic(name);
-                let definition = Definition { name: name.into(), kind, control, meaning: meaning.clone() };
-                let earlier = self.0.insert(name.into(), definition);
+        let mut name = String::with_capacity(64);
+        for pattern in names.split_ascii_whitespace() {
+            name.clear();
+            expand(&mut name, pattern, &mut |name| {
+                let (kind, name) = (Kind::of_mnemonic(name), &*String::from(name).leak());
+                let definition = Definition { name, kind, control, meaning: meaning.clone() };
+                let earlier = self.0.insert(name, definition);
                 debug_assert!(earlier.is_none(), "{name} is defined twice");
             });
         }
@@ -93,7 +95,6 @@ fn expand(name: &mut String, pattern: &str, found: &mut dyn FnMut(&str)) {
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let mut table = Table::default();
-    table.0.reserve(3000);
     scalar::define(&mut table);
     vector::define(&mut table);
     memory::define(&mut table);
@@ -105,7 +106,7 @@ pub fn find(mnemonic: &str) -> Option<&'static Definition> {
 }
 
 pub fn mnemonics() -> Vec<&'static str> {
-    let mut names: Vec<_> = TABLE.0.keys().map(String::as_str).collect();
+    let mut names: Vec<_> = TABLE.0.keys().copied().collect();
     names.sort_unstable();
     names
 }

@@ -27,6 +27,8 @@ pub fn define(table: &mut Table) {
             (MODE, _) => set_mode(step, offset, size, value.ok_or(Problem::Feature("a computed float mode"))? as u32),
             // The base of scratch is implied by the IR's address space.
             (20 | 21, 10..) => Ok(()),
+            // SCHED_MODE leaves more of the waiting for results to the program.
+            (26, 12..) => Ok(()),
             _ => Err(Problem::Feature("writing this hardware register")),
         }
     });

@@ -61,7 +61,7 @@ impl Instruction {
     }
 
     pub fn name(&self) -> &'static str {
-        &self.definition.name
+        self.definition.name
     }
 
     /// The operand, if it is a whole number.
