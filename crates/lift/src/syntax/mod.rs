@@ -108,3 +108,6 @@ fn number(text: &str) -> Option<u32> {
 fn argument_of<'a>(name: &str, text: &'a str) -> Option<&'a str> {
     text.strip_prefix(name)?.strip_prefix('(')?.strip_suffix(')')
 }
+
+#[cfg(test)]
+mod tests;
