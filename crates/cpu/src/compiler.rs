@@ -1,48 +1,32 @@
 //! Threads that compile kernels while the interpreter goes on running them.
+//!
+//! Nothing waits for them at exit. That is safe because the library never runs LLVM's destructors, and a cache entry
+//! appears only when it is whole.
 
-use std::sync::Arc;
-
-use parking_lot::{Condvar, Mutex};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use crate::pool::spawn_thread;
 
 /// Some of LLVM's passes recurse as deep as a kernel is long.
 const STACK_BYTES: usize = 256 << 20;
 
-pub struct Compilers(Arc<Places>);
-
-struct Places {
-    state: Mutex<State>,
-    freed: Condvar,
-}
-
-struct State {
-    limit: usize,
-    running: usize,
-}
+/// How many more compilations may run.
+pub struct Compilers(Arc<AtomicUsize>);
 
 /// The right to run one compilation.
-pub struct Permit(Arc<Places>);
+pub struct Permit(Arc<AtomicUsize>);
 
 impl Compilers {
     pub fn new(limit: usize) -> Self {
-        Self(Arc::new(Places { state: Mutex::new(State { limit, running: 0 }), freed: Condvar::new() }))
+        Self(Arc::new(AtomicUsize::new(limit)))
     }
 
     /// There is no waiting list: a kernel that is refused asks again if it runs again.
     pub fn permit(&self) -> Option<Permit> {
-        let mut state = self.0.state.lock();
-        (state.running < state.limit).then(|| {
-            state.running += 1;
-            Permit(self.0.clone())
-        })
-    }
-
-    /// Starts no more compilations, and waits for those that have started.
-    pub fn stop(&self) {
-        let mut state = self.0.state.lock();
-        state.limit = 0;
-        self.0.freed.wait_while(&mut state, |state| state.running > 0);
+        self.0.fetch_update(Relaxed, Relaxed, |free| free.checked_sub(1)).ok().map(|_| Permit(self.0.clone()))
     }
 }
 
@@ -58,7 +42,6 @@ impl Permit {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.0.state.lock().running -= 1;
-        self.0.freed.notify_all();
+        self.0.fetch_add(1, Relaxed);
     }
 }

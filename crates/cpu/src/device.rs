@@ -108,8 +108,4 @@ impl Device for CpuDevice {
     fn load(&self, code: Arc<CodeObject>) -> Result<Arc<dyn Module>> {
         Ok(Arc::new(CpuModule::load(self.shared.clone(), self.statistics.clone(), code)?))
     }
-
-    fn quiesce(&self) {
-        self.shared.compilers.stop();
-    }
 }

@@ -100,6 +100,7 @@ pub fn prepare(launch: &Launch) -> Result<()> {
 /// Runs a launch to its end, on a worker.
 pub fn run(pool: &Pool, launch: &Launch, block: &mut ArgumentBlock, dispatch_id: u64) -> Result<()> {
     let kernel = kernel_of(launch);
+    fault::install_handlers();
     let addresses = block.write(&kernel, launch, dispatch_id);
     let (mut parts, mut groups) = (Parts::new(), 0u64);
     for shape in launch.dispatches([u32::MAX; 3]) {

@@ -19,7 +19,6 @@ use anyhip_device::{Command, Error, Launch, Priority, Queue, Result, Tick, Times
 use parking_lot::{Condvar, Mutex};
 
 use crate::{
-    fault,
     launch::{self, ArgumentBlock},
     pool::{Pool, Task},
     transfer::Writing,
@@ -184,12 +183,11 @@ impl CpuQueue {
 impl Task for CpuQueue {
     fn run(self: Arc<Self>) {
         let Driver { batch, block } = &mut *self.driver.lock();
-        let mut guarded = false;
         while !batch.commands.is_empty() || self.refill(batch) {
-            match &batch.commands[0].0 {
-                Command::Wait(point) if downcast::<Self>(&*point.queue).park(point.tick, &self) => return,
-                Command::Launch(_) if !std::mem::replace(&mut guarded, true) => fault::install_handlers(),
-                _ => {}
+            if let Command::Wait(point) = &batch.commands[0].0
+                && downcast::<Self>(&*point.queue).park(point.tick, &self)
+            {
+                return;
             }
             if let Some((command, arguments)) = batch.commands.pop_front() {
                 self.complete_one(self.execute(command, &batch.arguments[arguments], block));

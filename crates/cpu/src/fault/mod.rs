@@ -47,18 +47,22 @@ fn current_action(signal: c_int) -> sigaction {
     }
 }
 
-/// Puts our handlers in front. Test frameworks set and reset their own around each test, so this is done again
-/// whenever an idle queue comes to a launch.
+/// Puts our handlers in front. Test frameworks set and reset their own around each test, so each launch checks,
+/// at the cost of one system call.
 pub fn install_handlers() {
     static INSTALLING: Mutex<()> = Mutex::new(());
     LazyLock::force(&GUARD);
     let is_ours = |action: &sigaction| HANDLERS.iter().any(|&handler| handler as usize == action.sa_sigaction);
-    for (signal, displaced) in SIGNALS.into_iter().zip(&DISPLACED) {
+    if is_ours(&current_action(SIGSEGV)) {
+        return;
+    }
+    let _installing = INSTALLING.lock();
+    // `SIGSEGV` comes last, so a launch that finds it ours finds both.
+    for (signal, displaced) in SIGNALS.into_iter().zip(&DISPLACED).rev() {
         let theirs = current_action(signal);
         if is_ours(&theirs) {
             continue;
         }
-        let _installing = INSTALLING.lock();
         let holds_theirs =
             |entry: &OnceLock<sigaction>| entry.get_or_init(|| theirs).sa_sigaction == theirs.sa_sigaction;
         if let Some(generation) = displaced.iter().position(holds_theirs) {
