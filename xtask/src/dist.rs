@@ -21,11 +21,13 @@ pub fn build(profile: Profile, dist: &Path) -> Result<()> {
     if paths::is_packed() {
         return Ok(());
     }
-    cargo().args(["build", "--package", "anyhip-capi"]).args((!profile.dev).then_some("--release")).check()?;
+    let packages = ["--package=anyhip-capi", "--package=anyhip-cli", "--package=anyhip-redirect"];
+    cargo().arg("build").args(packages).args((!profile.dev).then_some("--release")).check()?;
     let built = paths::target().join(if profile.dev { "debug" } else { "release" });
     install(&built.join("libanyhip.so"), &dist.join(RUNTIME))?;
-    sonames::link(&dist.join(RUNTIME))?;
-    Ok(())
+    install(&built.join("libanyhip_redirect.so"), &dist.join("lib/libanyhip_redirect.so"))?;
+    install(&built.join("anyhip"), &dist.join("bin/anyhip"))?;
+    sonames::link(&dist.join(RUNTIME))
 }
 
 /// Copies by renaming into place, so that a program that has the old file mapped keeps running.

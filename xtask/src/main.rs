@@ -10,8 +10,8 @@ mod demo;
 mod dist;
 mod pack;
 mod setup;
-mod suites;
 mod sonames;
+mod suites;
 mod test;
 
 use std::{env, process::Command, process::ExitCode};

@@ -14,6 +14,7 @@ use std::{
 
 use anyhip_code_object::{Bundle, CodeObject, Kernel, Target, bundles_in_file, limits};
 use anyhip_device::{Settings, settings::Arch};
+use anyhip_runtime::identity;
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::BinaryBytes;
 
@@ -67,7 +68,7 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<ExitCode> {
     let bundles = read(options).with_context(|| format!("{:?}", options.file))?;
     let device = match options.arch.or(settings.arch.map(|Arch(target)| target)) {
         Some(target) => target,
-        None => bundles[0].targets().max_by_key(|it| it.processor.name() == "gfx1100").context("no known target")?,
+        None => identity::choose(&bundles.iter().map(|bundle| bundle.targets().collect()).collect::<Vec<_>>(), false),
     };
     if options.show.is_none() {
         list_targets(&bundles, out)?;

@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod info;
 mod inspect;
 mod run;
 
@@ -16,6 +17,8 @@ use clap::Parser;
 enum Command {
     /// Run a program, and those it starts, on anyhip in place of AMD's runtime
     Run(run::Options),
+    /// Show the devices, why a back end is not usable, and the cache
+    Info,
     /// Show the GPU code in a program, library or code object, and whether it translates
     Inspect(inspect::Options),
 }
@@ -24,6 +27,7 @@ fn main() -> ExitCode {
     let out = &mut io::stdout();
     let result = match Command::parse() {
         Command::Run(options) => run::run(options),
+        Command::Info => info::show(out),
         Command::Inspect(options) => inspect::run(&options, out),
     };
     result.unwrap_or_else(|error| {
