@@ -4,9 +4,12 @@
 
 #![forbid(unsafe_code)]
 
+pub mod module;
+pub mod ptx;
+
 use std::process::ExitCode;
 
-pub use anyhip_toolchain::{Build, Engine, Outcome, Run, assemble, paths, process::CommandExt};
+pub use anyhip_toolchain::{Build, Engine, Outcome, Run, accepted_assembly, assemble, paths, process::CommandExt};
 pub use anyhow::{Context, Result, bail, ensure};
 pub use libtest_mimic::Trial;
 use libtest_mimic::{Arguments, Completion};

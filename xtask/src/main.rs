@@ -8,6 +8,7 @@ mod bench;
 mod debian;
 mod demo;
 mod dist;
+mod fuzz;
 mod pack;
 mod setup;
 mod sonames;
@@ -41,6 +42,8 @@ enum Task {
     Bench(bench::Options),
     /// Run a library's own tests, as Debian built them for AMD GPUs
     Suites(suites::Options),
+    /// Compare generated kernels between the host and every engine
+    Fuzz(fuzz::Options),
     /// Install everything that the other tasks need
     Setup,
     /// Put anyhip and its compiled tests in one archive, for a machine with no Rust or clang
@@ -67,6 +70,7 @@ fn main() -> ExitCode {
         Task::Demo(profile) => demo::run(profile),
         Task::Bench(options) => bench::run(&options),
         Task::Suites(options) => suites::run(&options),
+        Task::Fuzz(options) => fuzz::run(&options),
         Task::Setup => setup::run(Purpose::Test),
         Task::Pack(options) => pack::run(&options),
     };

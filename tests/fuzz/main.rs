@@ -1,0 +1,74 @@
+//! Differential fuzzing. `FUZZ_ROUND` chooses the seeds; `cargo xtask fuzz` goes through one round after another.
+//!
+//! Generated C++ is compared with the host's own build, which tests the whole translation. Generated assembly is
+//! compared with the literal interpreter, which tests the passes and back ends on code that no compiler would write.
+
+mod assembly;
+mod shrink;
+mod source;
+
+use std::{env, ops::Range, process::ExitCode};
+
+use anyhip_tests::{
+    Build, Engine, Result, Run, bail,
+    module::{Module, Target},
+    on,
+    ptx::assembling,
+};
+
+use crate::assembly::Program;
+
+const SOURCE_TARGETS: [&str; 4] = ["gfx1100", "gfx90a", "gfx1030", "gfx1201"];
+const SOURCE_KERNELS: u64 = 16;
+/// With how many kernels each gets in a round. The interpreter runs more, since it compiles nothing.
+const ASSEMBLY_TARGETS: [(Target, u64); 2] = [(Target::new("gfx1100", 32), 32), (Target::new("gfx1100", 64), 16)];
+const INTERPRETED_FACTOR: u64 = 16;
+
+fn main() -> ExitCode {
+    let round: u64 = env::var("FUZZ_ROUND").map_or(0, |round| round.parse().expect("FUZZ_ROUND is a number"));
+    let seeds = move |count: u64| round * count..(round + 1) * count;
+    let processor = SOURCE_TARGETS[round as usize % SOURCE_TARGETS.len()];
+    let mut trials = on(Engine::TRANSLATORS, "source", move |engine| {
+        let build = Build::text(source::program(seeds(SOURCE_KERNELS))).include("tests/kernels").targets(&[processor]);
+        Run::new(build.flags(&["-ffp-contract=off", "-w"]).program()?, engine).launches().map(drop)
+    });
+    for (target, count) in ASSEMBLY_TARGETS {
+        let name = format!("assembly::{target}");
+        trials.extend(on([Engine::Jit, Engine::Cuda], &name, move |engine| agree(target, seeds(count), engine)));
+        let many = seeds(count * INTERPRETED_FACTOR);
+        trials.extend(on([Engine::Interpret], &name, move |engine| agree(target, many.clone(), engine)));
+        trials.push(assembling(&name, move |ptxas| {
+            let module = assemble(target, &programs(target, seeds(count)))?;
+            module.kernels.iter().try_for_each(|it| ptxas.check(&module.code_object, &it.name, it.threads))
+        }));
+    }
+    anyhip_tests::main(trials)
+}
+
+fn programs(target: Target, seeds: Range<u64>) -> Vec<Program> {
+    seeds.map(|seed| Program::generate(target, seed)).collect()
+}
+
+fn assemble(target: Target, programs: &[Program]) -> Result<Module> {
+    Module::assemble(target, programs.iter().enumerate().map(|(number, program)| program.kernel(number)).collect())
+}
+
+/// The first of the programs on which the engine and the literal interpreter differ, and how.
+fn first_difference(target: Target, programs: &[Program], engine: Engine) -> Result<Option<(Program, String)>> {
+    let module = assemble(target, programs)?;
+    for ((program, want), got) in programs.iter().zip(module.run(Engine::Literal)?).zip(module.run(engine)?) {
+        let want = want?;
+        if let Some(how) = got.map_or_else(|error| Some(error.to_string()), |got| program.difference(&got, &want)) {
+            return Ok(Some((program.clone(), how)));
+        }
+    }
+    Ok(None)
+}
+
+fn agree(target: Target, seeds: Range<u64>, engine: Engine) -> Result<()> {
+    let Some(found) = first_difference(target, &programs(target, seeds), engine)? else { return Ok(()) };
+    // A smaller program that cannot be assembled here, as in a pack, only ends the search.
+    let (program, how) = shrink::smallest(found, |smaller| first_difference(target, smaller, engine).ok().flatten());
+    let file = assemble(target, std::slice::from_ref(&program)).map(|module| module.code_object).unwrap_or_default();
+    bail!("{how}\n{}\n{}", file.display(), target.spell(&program.to_string()))
+}

@@ -1,0 +1,26 @@
+//! The cases, by kind of instruction.
+
+mod address;
+mod atomic;
+mod compare;
+mod convert;
+mod float;
+mod flow;
+mod integer;
+mod lanes;
+mod memory;
+mod scalar;
+
+use crate::harness::Table;
+
+pub const TABLES: &[(&str, Table)] = &[
+    ("scalar", scalar::table),
+    ("integer", integer::table),
+    ("float", float::table),
+    ("convert", convert::table),
+    ("compare", compare::table),
+    ("lanes", lanes::table),
+    ("flow", flow::table),
+    ("memory", memory::table),
+    ("atomic", atomic::table),
+];
