@@ -81,23 +81,19 @@ impl Application<'_> {
     fn translate(&self) -> Result<()> {
         let step = self.step;
         let lanes = Lanes::new(step, 1)?;
-        if step.name().starts_with("s_") || step.name().starts_with("v_s_") {
-            let value = lanes.finish(self.result, self.evaluate(|index, kind| lanes.source(index, kind))?);
-            if self.extra == Extra::Tested {
-                step.set_scc(step.is_nonzero(value));
-            }
-            step.write_scalar(0, value)
-        } else if step.name().starts_with("v_pk_") {
+        if step.name().starts_with("v_pk_") {
             let half = |high| self.evaluate(|index, kind| lanes.packed_source(index, kind, high));
             let [low, high] = [half(false)?, half(true)?].map(|half| lanes.finish(self.result, half));
-            if self.result.ty() == Type::B16 {
-                lanes.write_words(&[step.pack(low, high)])
-            } else {
-                lanes.write_words(&[low, high])
-            }
-        } else {
-            lanes.write(self.result, self.evaluate(|index, kind| lanes.source(index, kind))?)
+            return match self.result.ty() {
+                Type::B16 => lanes.write_words(&[step.pack(low, high)]),
+                _ => lanes.write_words(&[low, high]),
+            };
         }
+        let value = self.evaluate(|index, kind| lanes.source(index, kind))?;
+        if self.extra == Extra::Tested && lanes.is_scalar() {
+            step.set_scc(step.is_nonzero(value));
+        }
+        lanes.write(self.result, value)
     }
 
     fn evaluate(&self, source: impl Fn(usize, Kind) -> Result<Value>) -> Result<Value> {

@@ -44,7 +44,7 @@ struct Translation<'a, 'code> {
 }
 
 pub fn translate(decoder: &mut Decoder, program: &Program, kernel: &Kernel) -> Result<Function, Cause> {
-    let wave = Wave::new(decoder.code.target().processor.family(), kernel);
+    let wave = Wave::new(decoder.code.target(), kernel);
     let address = program.routines[0].entry;
     wave.builder.set_origin(address);
     entry::set_up_registers(&wave, kernel);

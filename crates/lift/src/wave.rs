@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, Ref, RefCell};
 
-use anyhip_code_object::{Family, Kernel};
+use anyhip_code_object::{Family, Kernel, Target};
 use anyhip_ir::{Block, Build, Builder, Function, Input, Op, Terminator, Type, Value, Variable, Variables, WaveSize};
 use smallvec::{SmallVec, smallvec};
 
@@ -21,6 +21,8 @@ pub struct Wave {
     /// How many vector registers are allocated, leaving out accumulators.
     pub vector_registers: usize,
     pub has_scratch: bool,
+    /// Registers with error correction are written whole, so a load into one half clears the other.
+    pub half_loads_clear: bool,
     /// Set by arithmetic that cannot be expressed, and makes the current instruction fail.
     pub refusal: Cell<Option<Problem>>,
     size: WaveSize,
@@ -46,8 +48,8 @@ impl Build for Wave {
 }
 
 impl Wave {
-    pub fn new(family: Family, kernel: &Kernel) -> Self {
-        let descriptor = &kernel.descriptor;
+    pub fn new(target: Target, kernel: &Kernel) -> Self {
+        let (family, descriptor) = (target.processor.family(), &kernel.descriptor);
         let size = if descriptor.wave_size == 32 { WaveSize::W32 } else { WaveSize::W64 };
         Self {
             builder: Builder::new(Function::new(&kernel.name, size, kernel.argument_bytes)),
@@ -56,6 +58,7 @@ impl Wave {
             ordering: Ordering::new(kernel),
             vector_registers: descriptor.first_accumulator.unwrap_or(descriptor.vgpr_count).min(256) as usize,
             has_scratch: descriptor.scratch_bytes > 0 || descriptor.dynamic_stack,
+            half_loads_clear: target.processor.has_sramecc() && target.sramecc != Some(false),
             refusal: Cell::new(None),
             size,
             variables: Variables::default(),

@@ -1,5 +1,7 @@
 //! Accesses through a buffer descriptor, which has a base, a stride and a range. Outside the range, loads give zero
 //! and stores vanish.
+//!
+//! Compute kernels swizzle no buffer but scratch, and the swizzle bits of any other descriptor are not read.
 
 use anyhip_ir::{Build, Space, Type, Value};
 
@@ -25,12 +27,7 @@ pub const SCRATCH_DESCRIPTOR: [u32; 4] = [0, 1 << 31, u32::MAX, ADD_LANE];
 pub fn define(table: &mut Table) {
     for ([old, new, _], layout) in transfer::loads() {
         table.define(&format!("buffer_load_{{{old},{new}}}"), move |step| {
-            let words = route(step, layout.bytes, true)?.load(step, Policy::of(step).coherent_load);
-            if step.flag(Modifier::Lds) {
-                step.forward_to_lds(layout, words);
-                return Ok(());
-            }
-            step.write_loaded(layout, words)
+            step.deliver(layout, route(step, layout.bytes, true)?.load(step, Policy::of(step).coherent_load))
         });
     }
     for ([old, new, _], layout) in transfer::stores() {

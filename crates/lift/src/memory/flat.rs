@@ -13,17 +13,16 @@ use crate::{error::Result, kind::Kind, step::Step, syntax::Place, table::Table};
 
 pub fn define(table: &mut Table) {
     for ([old, new, _], layout) in transfer::loads() {
-        table.define(&format!("{{global,scratch,flat}}_load_{{{old},{new}}}"), move |step| {
-            let words = route(step, 1, layout.bytes)?.load(step, Policy::of(step).coherent_load);
-            step.write_loaded(layout, words)
-        });
-        if layout.half.is_none() && layout.bytes != 8 {
-            let spaces = if layout.bytes <= 4 { "{global,scratch}" } else { "global" };
-            table.define(&format!("{spaces}_load_lds_{old}"), move |step| {
-                step.forward_to_lds(layout, route(step, 0, layout.bytes)?.load(step, Policy::of(step).coherent_load));
-                Ok(())
-            });
+        let mut names = format!("{{global,scratch,flat}}_load_{{{old},{new}}}");
+        match layout {
+            Layout { half: None, bytes: ..=4, .. } => names += &format!(" {{global,scratch}}_load_lds_{old}"),
+            Layout { bytes: 12.., .. } => names += &format!(" global_load_lds_{old}"),
+            _ => {}
         }
+        table.define(&names, move |step| {
+            let route = route(step, usize::from(!step.loads_to_lds()), layout.bytes)?;
+            step.deliver(layout, route.load(step, Policy::of(step).coherent_load))
+        });
     }
     for ([old, new, _], layout) in transfer::stores() {
         table.define(&format!("{{global,scratch,flat}}_store_{{{old},{new}}}"), move |step| {

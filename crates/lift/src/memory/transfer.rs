@@ -185,7 +185,8 @@ impl Step<'_> {
     pub fn write_loaded(&self, layout: Layout, words: Words) -> Result<()> {
         let mut words = self.widen_loaded(layout, words);
         if let Some(high) = layout.half {
-            words[0] = self.with_half(self.get(self.destination(0, 1, false)?), high, self.low(words[0]));
+            let old = if self.half_loads_clear { self.u32(0) } else { self.get(self.destination(0, 1, false)?) };
+            words[0] = self.with_half(old, high, self.low(words[0]));
         }
         self.write_vectors(0, self.exec(), &words)
     }
@@ -198,12 +199,20 @@ impl Step<'_> {
         Ok(words)
     }
 
-    /// Stores what a load gave in LDS, where M0 says, one lane after another.
-    pub fn forward_to_lds(&self, layout: Layout, words: Words) {
+    pub fn loads_to_lds(&self) -> bool {
+        self.flag(Modifier::Lds) || self.name().contains("_lds_")
+    }
+
+    /// As [`Self::write_loaded`], unless it goes to LDS: where M0 says, one lane after another.
+    pub fn deliver(&self, layout: Layout, words: Words) -> Result<()> {
+        if !self.loads_to_lds() {
+            return self.write_loaded(layout, words);
+        }
         let words = self.widen_loaded(layout, words);
         let base = self.plus(self.field(self.get(Register::M0), 0, 18), self.offset());
         let address = self.add(base, self.shl_by(self.lane(), if words.len() == 1 { 2 } else { 4 }));
         Route::from(Part::new(Space::Lds, self.exec(), address, 4 * words.len() as u8)).store(self, false, &words);
+        Ok(())
     }
 
     /// The sum of 32-bit operands, leaving out those that are `off`.

@@ -64,7 +64,7 @@ fn deliver(step: &Step, holds: &dyn Fn(&Lanes) -> Result<Value>) -> Result<()> {
     let destinations = step.operand_count().saturating_sub(2);
     let lanes = Lanes::new(step, destinations)?;
     let condition = holds(&lanes)?;
-    if step.name().starts_with("s_") {
+    if lanes.is_scalar() {
         step.set_scc(condition);
         return Ok(());
     }

@@ -16,12 +16,7 @@ pub fn define(table: &mut Table) {
     table.define(plain, |step| {
         let (lanes, from) = (Lanes::new(step, 1)?, step.kind());
         let to = Kind::of_mnemonic(step.name().rsplit_once('_').unwrap_or_default().0);
-        let result = convert(step, from, to, lanes.source(0, from)?);
-        if step.name().starts_with("s_") {
-            step.write_scalar(0, lanes.finish(to, result))
-        } else {
-            lanes.write(to, result)
-        }
+        lanes.write(to, convert(step, from, to, lanes.source(0, from)?))
     });
     table.mixed("s_cvt_hi_f32_f16", |_| (F32, [U32]), |b, [x]| convert(b, F16, F32, b.high(x)));
     for byte in 0..4 {
@@ -69,18 +64,14 @@ fn normalise(b: &Wave, to: Kind, x: Value) -> Value {
 
 fn packing(table: &mut Table) {
     let pair = |kind| (U32, [kind; 2]);
-    table.mixed("v_cvt_pk{,_}rtz_f16_f32 s_cvt_pk_rtz_f16_f32", pair, |b, halves| {
-        let flushes = b.mode.get().flushes_results(Type::B16);
-        let [low, high] = halves.map(|x| b.narrow_toward_zero(x)).map(|x| if flushes { b.flush(x) } else { x });
-        b.pack(low, high)
+    table.define("v_cvt_pk{,_}rtz_f16_f32 s_cvt_pk_rtz_f16_f32 v_cvt_pk_f16_f32", |step| {
+        let lanes = Lanes::new(step, 1)?;
+        let narrow =
+            |x| if step.name().contains("rtz") { step.narrow_toward_zero(x) } else { convert(step, F32, F16, x) };
+        let [low, high] = [lanes.source(0, F32)?, lanes.source(1, F32)?].map(|x| lanes.finish(F16, narrow(x)));
+        lanes.write(U32, step.pack(low, high))
     });
-    let conversions = [
-        ("f16_f32", F32, F16),
-        ("i16_f32", F32, I16),
-        ("u16_f32", F32, U16),
-        ("i16_i32", I32, I16),
-        ("u16_u32", U32, U16),
-    ];
+    let conversions = [("i16_f32", F32, I16), ("u16_f32", F32, U16), ("i16_i32", I32, I16), ("u16_u32", U32, U16)];
     for (name, from, to) in conversions {
         table.mixed(&format!("v_cvt_pk_{name}"), pair, move |b, [x, y]| {
             b.pack(convert(b, from, to, x), convert(b, from, to, y))

@@ -43,6 +43,11 @@ impl<'a> Lanes<'a> {
         Ok(Self { step, first: destinations, dpp: Dpp::of(step)? })
     }
 
+    /// Whether it is the scalar form of an instruction, whose result goes to scalar registers or SCC.
+    pub fn is_scalar(&self) -> bool {
+        self.name().starts_with("s_") || self.name().starts_with("v_s_")
+    }
+
     /// The lanes that are written.
     pub fn mask(&self) -> Value {
         self.dpp.as_ref().map_or_else(|| self.exec(), |dpp| dpp.written)
@@ -164,6 +169,9 @@ impl<'a> Lanes<'a> {
 
     pub fn write(&self, kind: Kind, value: Value) -> Result<()> {
         let value = self.finish(kind, value);
+        if self.is_scalar() {
+            return self.write_scalar(0, value);
+        }
         if let Some(selector) = self.modifier(Modifier::DstSel) {
             return self.write_selected(selector, self.resize(Type::B32, value));
         }
