@@ -80,7 +80,7 @@ struct Application<'a> {
 impl Application<'_> {
     fn translate(&self) -> Result<()> {
         let step = self.step;
-        let lanes = Lanes::new(step, 1)?;
+        let lanes = Lanes::new(step, 1);
         if step.name().starts_with("v_pk_") {
             let half = |high| self.evaluate(|index, kind| lanes.packed_source(index, kind, high));
             let [low, high] = [half(false)?, half(true)?].map(|half| lanes.finish(self.result, half));

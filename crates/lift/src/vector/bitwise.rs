@@ -15,7 +15,7 @@ pub fn define(table: &mut Table) {
 fn moves(table: &mut Table) {
     table.formula("v_mov_b{16,32,64} s_mov_b{32,64} v_accvgpr_{read,write,mov}_b32", |_, [x]| x);
     table.define("v_cndmask_b{16,32}", |step| {
-        let (lanes, kind) = (Lanes::new(step, 1)?, step.kind());
+        let (lanes, kind) = (Lanes::new(step, 1), step.kind());
         lanes.write(kind, step.select(lanes.condition(2)?, lanes.source(1, kind)?, lanes.source(0, kind)?))
     });
     table.define("v_swap_b{16,32}", |step| {
@@ -29,7 +29,7 @@ fn moves(table: &mut Table) {
     });
     table.define("v_pk_mov_b32", |step| {
         // Each source gives one word, so only the selectors of the low half count.
-        let lanes = Lanes::new(step, 1)?;
+        let lanes = Lanes::new(step, 1);
         step.modifier(Modifier::OpSelHi);
         lanes.write_words(&[lanes.packed_source(0, U32, false)?, lanes.packed_source(1, U32, false)?])
     });
@@ -48,7 +48,7 @@ fn logic(table: &mut Table) {
     table.formula("v_lshl_or_b32", |b, [x, count, y]| b.or(b.shl(x, count), y));
     table.formula("v_bfi_b32", |b, [mask, x, y]| b.or(b.and(mask, x), b.and(b.not(mask), y)));
     table.define("v_bitop3_b{16,32}", |step| {
-        let (lanes, kind) = (Lanes::new(step, 1)?, step.kind());
+        let (lanes, kind) = (Lanes::new(step, 1), step.kind());
         let sources = [lanes.source(0, kind)?, lanes.source(1, kind)?, lanes.source(2, kind)?];
         let result = truth_table(step, step.value_of(Modifier::BitOp3), &sources);
         lanes.write(kind, result.unwrap_or_else(|| step.constant(kind.ty(), 0)))

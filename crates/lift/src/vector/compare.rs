@@ -62,7 +62,7 @@ fn comparison(table: &mut Table, names: &str, holds: impl Fn(&Lanes) -> Result<V
 fn deliver(step: &Step, holds: &dyn Fn(&Lanes) -> Result<Value>) -> Result<()> {
     // From gfx10 on, a comparison that writes EXEC has no other destination.
     let destinations = step.operand_count().saturating_sub(2);
-    let lanes = Lanes::new(step, destinations)?;
+    let lanes = Lanes::new(step, destinations);
     let condition = holds(&lanes)?;
     if lanes.is_scalar() {
         step.set_scc(condition);

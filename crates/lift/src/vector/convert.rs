@@ -14,7 +14,7 @@ pub fn define(table: &mut Table) {
     let plain = "{v,s}_cvt_{f32_i32,f32_u32,i32_f32,u32_f32,f16_f32,f32_f16}
         v_cvt_{f64_i32,f64_u32,i32_f64,u32_f64,f64_f32,f32_f64,f16_i16,f16_u16,i16_f16,u16_f16,u32_u16}";
     table.define(plain, |step| {
-        let (lanes, from) = (Lanes::new(step, 1)?, step.kind());
+        let (lanes, from) = (Lanes::new(step, 1), step.kind());
         let to = Kind::of_mnemonic(step.name().rsplit_once('_').unwrap_or_default().0);
         lanes.write(to, convert(step, from, to, lanes.source(0, from)?))
     });
@@ -65,7 +65,7 @@ fn normalise(b: &Wave, to: Kind, x: Value) -> Value {
 fn packing(table: &mut Table) {
     let pair = |kind| (U32, [kind; 2]);
     table.define("v_cvt_pk{,_}rtz_f16_f32 s_cvt_pk_rtz_f16_f32 v_cvt_pk_f16_f32", |step| {
-        let lanes = Lanes::new(step, 1)?;
+        let lanes = Lanes::new(step, 1);
         let narrow =
             |x| if step.name().contains("rtz") { step.narrow_toward_zero(x) } else { convert(step, F32, F16, x) };
         let [low, high] = [lanes.source(0, F32)?, lanes.source(1, F32)?].map(|x| lanes.finish(F16, narrow(x)));

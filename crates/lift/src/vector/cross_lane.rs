@@ -25,7 +25,7 @@ fn uniform(step: &Step, index: usize) -> Result<Value> {
 
 fn single_lanes(table: &mut Table) {
     table.define("v_readfirstlane_b32", |step| {
-        step.write_scalar(0, step.read_first(step.exec(), Lanes::new(step, 1)?.source(0, U32)?))
+        step.write_scalar(0, step.read_first(step.exec(), Lanes::new(step, 1).source(0, U32)?))
     });
     table.define("v_readlane_b32", |step| step.write_scalar(0, step.read_lane(step.read(1, U32)?, uniform(step, 2)?)));
     table.define("v_writelane_b32", |step| {

@@ -19,7 +19,7 @@ pub fn define(table: &mut Table) {
 }
 
 fn dot(step: &Step) -> Result<()> {
-    let lanes = Lanes::new(step, 1)?;
+    let lanes = Lanes::new(step, 1);
     let mut types = step.name().split('_').skip_while(|word| !word.starts_with("dot")).skip(1);
     let result = Kind::of_mnemonic(types.next().unwrap_or_default());
     let first = types.next().unwrap_or_default();

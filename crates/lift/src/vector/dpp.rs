@@ -3,7 +3,7 @@
 use anyhip_ir::{Build, Type, Value};
 
 use crate::{
-    error::{Problem, Result},
+    
     step::Step,
     syntax::{List, Modifier},
     wave::Wave,
@@ -18,16 +18,10 @@ pub struct Dpp {
 }
 
 impl Dpp {
-    pub fn of(step: &Step) -> Result<Option<Self>> {
-        let Some((control, (from, exists))) =
+    pub fn of(step: &Step) -> Option<Self> { let (control, (from, exists)) =
             step.instruction.modifiers.entries().find_map(|(name, value)| Some((name, pattern(step, name, value)?)))
-        else {
-            return Ok(None);
-        };
+        ?;
         step.modifier(control);
-        if !step.instruction.has_short_form {
-            return Err(Problem::Modifier(control.name()));
-        }
         let both = |x: Option<Value>, y: Option<Value>| x.zip(y).map(|(x, y)| step.and(x, y)).or(x).or(y);
         let readable = both(exists, (!step.flag(Modifier::Fi)).then(|| step.is_active(from)));
 
@@ -41,7 +35,7 @@ impl Dpp {
         let reads_zero = step.flag(Modifier::BoundCtrl) || control == Modifier::Dpp8;
         let condition = both(enabled, readable.filter(|_| !reads_zero));
         let written = condition.map_or_else(|| step.exec(), |condition| step.and(step.exec(), condition));
-        Ok(Some(Self { from, readable: readable.filter(|_| reads_zero), written }))
+        Some(Self { from, readable: readable.filter(|_| reads_zero), written })
     }
 
     pub fn apply(&self, wave: &Wave, value: Value) -> Value {

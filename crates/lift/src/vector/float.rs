@@ -52,7 +52,7 @@ fn unfused(b: &Wave, x: Value, y: Value, z: Value) -> Value {
 
 /// `op_sel_hi` makes a source an `f16`, and `op_sel` then chooses its half.
 fn mixed_precision(step: &Step) -> Result<()> {
-    let lanes = Lanes::new(step, 1)?;
+    let lanes = Lanes::new(step, 1);
     let source = |index| -> Result<Value> {
         let is_half = step.list(Modifier::OpSelHi).is_set(index);
         Ok(step.resize_float(Type::B32, lanes.source(index, if is_half { F16 } else { F32 })?))
@@ -172,14 +172,14 @@ fn division(table: &mut Table) {
         Ok([lanes.unflushed_source(0, kind)?, lanes.unflushed_source(1, kind)?, lanes.unflushed_source(2, kind)?])
     };
     table.define("v_div_scale_f{32,64}", move |step| {
-        let (lanes, kind) = (Lanes::new(step, 2)?, step.kind());
+        let (lanes, kind) = (Lanes::new(step, 2), step.kind());
         let sources = sources(&lanes, kind)?.map(|x| lanes.flushed(x, kind));
         lanes.write_flags(step.compound(Compound::DivScaleFlag, &sources))?;
         lanes.write(kind, step.compound(Compound::DivScale, &sources))
     });
     // Its operands keep their denormals in every mode.
     table.define("v_div_fmas_f{32,64}", move |step| {
-        let lanes = Lanes::new(step, 1)?;
+        let lanes = Lanes::new(step, 1);
         let [x, y, z] = sources(&lanes, step.kind())?;
         lanes.write(step.kind(), step.compound(Compound::DivFmas, &[x, y, z, step.vcc()]))
     });

@@ -57,7 +57,7 @@ fn carries(table: &mut Table) {
     ];
     for (names, op, first) in forms {
         table.define(names, move |step| {
-            let lanes = Lanes::new(step, 2)?;
+            let lanes = Lanes::new(step, 2);
             let carry = (step.operand_count() == 5).then(|| lanes.condition(2)).transpose()?;
             let (mut result, out) =
                 with_carry(step, op, lanes.source(first, U32)?, lanes.source(1 - first, U32)?, carry);
@@ -91,7 +91,7 @@ fn products(table: &mut Table) {
 }
 
 fn wide_multiply_add(step: &Step) -> Result<()> {
-    let lanes = Lanes::new(step, 2)?;
+    let lanes = Lanes::new(step, 2);
     let signed = step.kind().is_signed();
     let factor = |index| lanes.source(index, step.kind()).map(|x| step.extend(Type::B64, x, signed));
     let product = step.mul(factor(0)?, factor(1)?);

@@ -18,7 +18,7 @@ pub fn define(table: &mut Table) {
         v_cvt_scalef32_{f16,f32}_{fp8,bf8} v_cvt_scalef32_sr_{fp8,bf8}_{f16,bf16,f32}
         v_cvt_scalef32_pk_{f16,bf16,f32}_{fp8,bf8,fp4} v_cvt_scalef32_pk_{fp8,bf8,fp4}_{f16,bf16,f32}
         v_cvt_scalef32_pk32_{f16,bf16,f32}_{fp6,bf6} v_cvt_scalef32_pk32_{fp6,bf6}_{f16,bf16}";
-    table.define(names, |step| Conversion::of(step).ok_or(Problem::Unknown)?.translate(&Lanes::new(step, 1)?));
+    table.define(names, |step| Conversion::of(step).ok_or(Problem::Unknown)?.translate(&Lanes::new(step, 1)));
 }
 
 /// What a mnemonic says. The operands are the numbers, then any random bits, then any scale.

@@ -20,7 +20,7 @@ pub fn define(table: &mut Table) {
         step.write_vectors(0, step.exec(), &[step.get_relative(base(step, 1)?, step.get(Register::M0))])
     });
     table.define("v_movreld_b32", move |step| {
-        let lanes = Lanes::new(step, 1)?;
+        let lanes = Lanes::new(step, 1);
         step.set_relative(base(step, 0)?, step.get(Register::M0), lanes.mask(), lanes.source(0, Kind::U32)?);
         Ok(())
     });
