@@ -11,7 +11,7 @@ use std::{
 use anyhip_ir::Type;
 
 use super::{Handler, step, vector_step};
-use crate::frame::{ALL_LANES, Header, Mask, ROW, Slot, lanes_in, row};
+use crate::frame::{ALL_LANES, Header, Mask, ROW, Slot, lanes_in, mask_where};
 
 pub const MAX_BYTES: u8 = 16;
 
@@ -71,80 +71,90 @@ impl<const BYTES: usize> Word<BYTES> {
     }
 }
 
-/// A lane's part of an address, zero-extended.
+/// A lane's part of an address.
 trait Offset: Copy + Default + Into<u64> + From<u32> + BitOr<Output = Self> + BitXor<Output = Self> {
-    fn minus(self, other: Self) -> Self;
+    fn plus(self, other: Self) -> Self;
 }
 
 impl Offset for u32 {
     #[inline(always)]
-    fn minus(self, other: Self) -> Self {
-        self.wrapping_sub(other)
+    fn plus(self, other: Self) -> Self {
+        self.wrapping_add(other)
     }
 }
 
 impl Offset for u64 {
     #[inline(always)]
-    fn minus(self, other: Self) -> Self {
-        self.wrapping_sub(other)
+    fn plus(self, other: Self) -> Self {
+        self.wrapping_add(other)
     }
 }
 
-/// Whether each lane's offset is this many bytes after the last one's, with no wrapping.
-#[inline(always)]
-fn are_consecutive<T: Offset>(bytes: usize, offsets: &[T; ROW]) -> bool {
-    if offsets[ROW - 1].into().checked_sub(offsets[0].into()) != Some(((ROW - 1) * bytes) as u64) {
-        return false;
-    }
-    // The optimiser must not see that one lane needs no test, nor how the test ends: either spoils its vectors.
-    let (first, mut differences) = (black_box(offsets[0]), T::default());
-    for (lane, offset) in offsets.iter().enumerate() {
-        differences = differences | offset.minus(T::from((lane * bytes) as u32)) ^ first;
-    }
-    black_box(differences).into() == 0
-}
-
-/// Gains nothing from wide vectors: gathers are no faster than single loads on many processors.
-#[inline(never)]
-fn transfer_scattered<T: Offset, const BYTES: usize, const STORE: bool>(
-    mask: Mask,
+/// Where a row's lanes point. The bias is added to an offset in its own width, and then the base.
+#[derive(Clone, Copy)]
+struct Places<'a, T> {
     base: *mut u8,
-    offsets: &[T; ROW],
-    words: &[Slot],
-) {
-    let words: [Slot; 4] = std::array::from_fn(|word| words[word % BYTES.div_ceil(4)]);
-    let transfer = |lane: usize| {
-        let start = base.wrapping_add(offsets[lane % ROW].into() as usize);
-        (0..BYTES.div_ceil(4)).for_each(|word| Word::<BYTES>::at(start, word).transfer::<STORE>(words[word], lane));
-    };
-    if mask == ALL_LANES { (0..ROW).for_each(transfer) } else { lanes_in(mask).for_each(transfer) }
+    bias: T,
+    offsets: &'a [T; ROW],
 }
 
-/// Moves the words of the lanes in the mask between memory and slots.
-#[inline(always)]
-fn transfer<T: Offset, const BYTES: usize, const STORE: bool>(
-    mask: Mask,
-    base: *mut u8,
-    offsets: &[T; ROW],
-    words: &[Slot],
-) {
-    if mask != ALL_LANES || !are_consecutive(BYTES, offsets) {
-        return transfer_scattered::<T, BYTES, STORE>(mask, base, offsets, words);
+impl<T: Offset> Places<'_, T> {
+    #[inline(always)]
+    fn offset(self, lane: usize) -> T {
+        self.offsets[lane % ROW].plus(self.bias)
     }
-    let start = base.wrapping_add(offsets[0].into() as usize);
-    let mut rows = [[0; ROW]; MAX_BYTES as usize / 4];
-    let rows = &mut rows[..words.len()];
-    if STORE {
-        rows.iter_mut().zip(words).for_each(|(row, slot)| *row = slot.get());
+
+    #[inline(always)]
+    fn of(self, lane: usize) -> *mut u8 {
+        self.base.wrapping_add(self.offset(lane).into() as usize)
     }
-    for lane in 0..ROW {
-        for (word, row) in rows.iter_mut().enumerate() {
-            let word = Word::<BYTES>::at(start.wrapping_add(lane * BYTES), word);
-            if STORE { word.write(row[lane]) } else { row[lane] = word.read() }
+
+    /// Whether each lane's is this many bytes after the last one's.
+    #[inline(always)]
+    fn are_consecutive(self, bytes: usize) -> bool {
+        if self.of(ROW - 1) != self.of(0).wrapping_add((ROW - 1) * bytes) {
+            return false;
         }
+        // The optimiser must not see that one lane needs no test, nor how the test ends: either spoils its vectors.
+        let (first, mut differences) = (black_box(self.offsets[0]), T::default());
+        for (lane, &offset) in self.offsets.iter().enumerate() {
+            differences = differences | offset ^ first.plus(T::from((lane * bytes) as u32));
+        }
+        black_box(differences).into() == 0
     }
-    if !STORE {
-        rows.iter().zip(words).for_each(|(row, slot)| slot.set(*row));
+
+    /// Gains nothing from wide vectors: gathers are no faster than single loads on many processors.
+    #[inline(never)]
+    fn transfer_scattered<const BYTES: usize, const STORE: bool>(self, mask: Mask, words: &[Slot]) {
+        let words: [Slot; 4] = std::array::from_fn(|word| words[word % BYTES.div_ceil(4)]);
+        let transfer = |lane: usize| {
+            let start = self.of(lane);
+            (0..BYTES.div_ceil(4)).for_each(|word| Word::<BYTES>::at(start, word).transfer::<STORE>(words[word], lane));
+        };
+        if mask == ALL_LANES { (0..ROW).for_each(transfer) } else { lanes_in(mask).for_each(transfer) }
+    }
+
+    /// Moves the words of the lanes in the mask between memory and slots.
+    #[inline(always)]
+    fn transfer<const BYTES: usize, const STORE: bool>(self, mask: Mask, words: &[Slot]) {
+        if mask != ALL_LANES || !self.are_consecutive(BYTES) {
+            return self.transfer_scattered::<BYTES, STORE>(mask, words);
+        }
+        let start = self.of(0);
+        let mut rows = [[0; ROW]; MAX_BYTES as usize / 4];
+        let rows = &mut rows[..words.len()];
+        if STORE {
+            rows.iter_mut().zip(words).for_each(|(row, slot)| *row = slot.get());
+        }
+        for lane in 0..ROW {
+            for (word, row) in rows.iter_mut().enumerate() {
+                let word = Word::<BYTES>::at(start.wrapping_add(lane * BYTES), word);
+                if STORE { word.write(row[lane]) } else { row[lane] = word.read() }
+            }
+        }
+        if !STORE {
+            rows.iter().zip(words).for_each(|(row, slot)| slot.set(*row));
+        }
     }
 }
 
@@ -155,7 +165,8 @@ pub fn global(bytes: u8, store: bool, offsets: Type) -> Handler {
             vector_step::<N, _>(
                 #[inline(always)]
                 |[mask, base, offsets, words @ ..], _| {
-                    transfer::<T, BYTES, STORE>(mask.get(), pointer(base.get()), offsets.row(), &words);
+                    let places = Places { base: pointer(base.get()), bias: T::default(), offsets: offsets.row() };
+                    places.transfer::<BYTES, STORE>(mask.get(), &words);
                 },
             )
         }))
@@ -228,17 +239,17 @@ pub(super) fn lds_word<const BYTES: usize>(header: &Header, address: u32, word: 
     (start + BYTES.min(4) <= header.dispatch.lds_bytes as usize).then(|| Word(header.lds.wrapping_add(start)))
 }
 
-/// For when some lane's address, in the mask or not, wraps or is near the end.
-#[inline(never)]
+/// For when an access reaches past the end.
+#[cold]
 fn transfer_checked<const BYTES: usize, const STORE: bool>(
     mask: Mask,
-    addresses: &[u32; ROW],
+    places: Places<u32>,
     words: &[Slot],
     header: &Header,
 ) {
     for lane in lanes_in(mask) {
         for (word, &slot) in words[..BYTES.div_ceil(4)].iter().enumerate() {
-            match lds_word::<BYTES>(header, addresses[lane % ROW], word) {
+            match lds_word::<BYTES>(header, places.offset(lane), word) {
                 Some(word) => word.transfer::<STORE>(slot, lane),
                 None if STORE => {}
                 None => slot.set_lane(lane, 0u32),
@@ -251,18 +262,17 @@ pub fn lds(bytes: u8, store: bool) -> Handler {
     for_size!(BYTES = bytes, N = 3 + words => for_constant!(STORE: bool = store, [false, true] => vector_step::<N, _>(
         #[inline(always)]
         |[mask, base, offsets, words @ ..], header| {
-            let (mask, base, offsets) = (mask.get::<Mask>(), base.get::<u32>(), offsets.row::<u32>());
-            let mut highest = 0;
-            for &offset in offsets {
-                highest = highest.max(offset);
-            }
-            if base as usize + highest as usize + BYTES > header.dispatch.lds_bytes as usize {
-                let addresses = row(|lane| base.wrapping_add(offsets[lane]));
-                return transfer_checked::<BYTES, STORE>(mask, &addresses, &words, header);
+            let (mut mask, limit) = (mask.get::<Mask>(), header.dispatch.lds_bytes.saturating_sub(BYTES as u32 - 1));
+            let places = Places::<u32> { base: header.lds, bias: base.get(), offsets: offsets.row() };
+            let outside = mask_where(|lane| places.offset(lane) >= limit);
+            if mask & outside != 0 {
+                return transfer_checked::<BYTES, STORE>(mask, places, &words, header);
             }
             // Loading for all is quicker than picking out most.
-            let mask = if !STORE && mask.count_ones() > ROW as u32 / 2 { ALL_LANES } else { mask };
-            transfer::<u32, BYTES, STORE>(mask, header.lds.wrapping_add(base as usize), black_box(offsets), &words);
+            if !STORE && outside == 0 && mask.count_ones() > ROW as u32 / 2 {
+                mask = ALL_LANES;
+            }
+            Places { offsets: black_box(places.offsets), ..places }.transfer::<BYTES, STORE>(mask, &words);
         },
     )))
 }

@@ -223,7 +223,8 @@ impl Generator {
         let consecutive = b.add(b.mul(b.input(Input::Lane), b.u32(bytes.into())), scattered(true));
         let offset =
             if uniform || space == Space::Scratch || self.below(2) == 0 { scattered(uniform) } else { consecutive };
-        if space == Space::Global { self.global(offset) } else { offset }
+        let wrapping = b.add(b.sub(offset, b.u32(300)), b.u32(300));
+        if space == Space::Global { self.global(offset) } else { self.pick(&[offset, wrapping]) }
     }
 
     fn access(&self, uniform: bool) -> Access {
