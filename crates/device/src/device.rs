@@ -106,10 +106,6 @@ pub trait Device: Any + Send + Sync {
 
     /// Puts a relocated copy of the code object's image in device memory. It translates nothing.
     fn load(&self, code: Arc<CodeObject>) -> Result<Arc<dyn Module>>;
-
-    /// The process is exiting and the queues are idle: finish or drop background work such as compilation. The device
-    /// stays usable, because later exit handlers may call HIP.
-    fn quiesce(&self) {}
 }
 
 /// A code object on a device. Its memory lasts as long as it or any of its kernels does.

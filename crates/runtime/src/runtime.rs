@@ -70,11 +70,8 @@ impl Runtime {
     pub fn exiting() {
         let Some(runtime) = Self::running() else { return };
         runtime.drain();
-        for device in runtime.devices() {
-            device.backend.quiesce();
-            if runtime.settings.stats {
-                log::report(format_args!("{}: {}", device.description().backend, device.backend.statistics()));
-            }
+        for device in runtime.devices().iter().filter(|_| runtime.settings.stats) {
+            log::report(format_args!("{}: {}", device.description().backend, device.backend.statistics()));
         }
     }
 

@@ -1,0 +1,96 @@
+//! HIP's rules, checked by an ordinary HIP program that runs one case at a time (see `api.hip`).
+//!
+//! Comments just above a `CASE` say how to run it and what it must print:
+//!
+//! - `// env: NAME=value`
+//! - `// devices: 2` for two simulated GPUs, or an NVIDIA GPU and a simulated one; `// devices: cpu:3` for just that
+//! - `// file: NAME` for device code that is built apart (see [`file`])
+//! - `// stdout: text` and `// stderr: text` for text that it must print, and `// quiet` for no complaint on stderr
+
+use std::{fs, path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhip_tests::{Build, Engine, Result, Run, assemble, ensure, on, paths};
+
+const FOLDER: &str = "tests/api";
+
+#[derive(Clone)]
+struct Case {
+    name: String,
+    notes: Vec<String>,
+}
+
+impl Case {
+    fn noted<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a str> {
+        self.notes.iter().filter_map(move |note| Some(note.strip_prefix(key)?.trim()))
+    }
+
+    fn engines(&self) -> Vec<Engine> {
+        let any_backend = self.noted("devices:").all(|devices| devices == "2");
+        if any_backend { Engine::BACKENDS.into() } else { vec![Engine::Tiered] }
+    }
+
+    fn run(&self, engine: Engine) -> Result<()> {
+        let program = Build::file(format!("{FOLDER}/api.hip")).flags(&["-O1"]).program()?;
+        let mut run = Run::new(program, engine).args([&self.name]).time_limit(Duration::from_secs(60));
+        for name in self.noted("file:") {
+            run = run.env(name, file(name)?);
+        }
+        for devices in self.noted("devices:") {
+            let pair = if engine == Engine::Cuda { "cuda,cpu" } else { "cpu:2" };
+            run = run.env("ANYHIP_DEVICES", if devices == "2" { pair } else { devices });
+            run = run.env("HIP_VISIBLE_DEVICES", if devices == "2" { "0,1" } else { "0,1,2" });
+        }
+        for (name, value) in self.noted("env:").filter_map(|setting| setting.split_once('=')) {
+            run = run.env(name, value);
+        }
+        let outcome = run.succeeds()?;
+        for (key, printed) in [("stdout:", &outcome.stdout), ("stderr:", &outcome.stderr)] {
+            for text in self.noted(key) {
+                ensure!(printed.contains(text), "{key} lacks {text:?}: {outcome}");
+            }
+        }
+        let complains = outcome.stderr.lines().any(|line| !line.contains("kernels launched"));
+        ensure!(!complains || self.noted("quiet").next().is_none(), "it should be quiet: {outcome}");
+        Ok(())
+    }
+}
+
+/// Builds what a `// file: NAME` note asks for. The case finds its path in the variable of that name.
+fn file(name: &str) -> Result<PathBuf> {
+    let module = Build::file(format!("{FOLDER}/module.hip"));
+    let assembly = || fs::read_to_string(paths::root().join(FOLDER).join("bare.s"));
+    match name {
+        "BUNDLE" => module.bundle(),
+        "COMPRESSED" => module.flags(&["--offload-compress", "-mcode-object-version=4"]).bundle(),
+        "LIBRARY" => module.flags(&["-shared", "-fPIC"]).program(),
+        "BARE" => assemble("gfx1100", &assembly()?, &[]),
+        _ => anyhip_tests::bail!("there is no test file called {name}"),
+    }
+}
+
+fn cases(source: &str) -> Vec<Case> {
+    let (mut cases, mut notes) = (Vec::new(), Vec::new());
+    for line in source.lines() {
+        if let Some(note) = line.strip_prefix("// ") {
+            notes.push(note.to_owned());
+            continue;
+        }
+        let notes = std::mem::take(&mut notes);
+        let name = line.strip_prefix("CASE(").and_then(|rest| rest.split_once(')'));
+        cases.extend(name.map(|(name, _)| Case { name: name.into(), notes }));
+    }
+    cases
+}
+
+fn main() -> Result<ExitCode> {
+    let mut trials = Vec::new();
+    for entry in fs::read_dir(paths::root().join(FOLDER).join("cases"))? {
+        let path = entry?.path();
+        let subject = path.file_stem().unwrap_or_default().to_string_lossy();
+        for case in cases(&fs::read_to_string(&path)?) {
+            trials.extend(on(case.engines(), &format!("{subject}::{}", case.name), move |engine| case.run(engine)));
+        }
+    }
+    trials.sort_by(|a, b| a.name().cmp(b.name()));
+    Ok(anyhip_tests::main(trials))
+}

@@ -1,0 +1,17 @@
+// Device code that cases load themselves: as a bundle, or as a shared library.
+#include <hip/hip_runtime.h>
+
+__device__ int offset = 1000;
+__device__ int* offset_pointer = &offset;
+
+extern "C" __global__ void scale(int* out, char add, long long factor) {
+    int index = blockIdx.x * blockDim.x + threadIdx.x;
+    out[index] = index * factor + add + *offset_pointer;
+}
+
+extern "C" __global__ void sizes(unsigned* out) { out[0] = gridDim.x, out[1] = blockDim.x; }
+
+extern "C" hipError_t launch_scale(int* out, int add) {
+    scale<<<1, 4>>>(out, add, 2);
+    return hipGetLastError();
+}
