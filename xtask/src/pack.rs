@@ -8,7 +8,7 @@ use std::{
     os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use anyhip_toolchain::{Compiler, paths, process::CommandExt};
@@ -31,8 +31,8 @@ pub struct Options {
     /// Pack every program compiled so far, in place of running the tests to learn which they use
     #[arg(long)]
     cached: bool,
-    /// Pack this suite too
-    #[arg(long)]
+    /// Pack this suite in place of the tests and benchmarks
+    #[arg(long, conflicts_with_all = ["tests", "cached"])]
     suite: Option<Suite>,
     /// Of the suite, only the programs whose names contain this; may be repeated
     #[arg(long, value_name = "TEXT", requires = "suite")]
@@ -45,62 +45,70 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     setup::run(Purpose::Test)?;
     dist::build(options.profile, &paths::dist())?;
-    let tests = test_executables(&options.tests)?;
-    let used_since = if options.cached { SystemTime::UNIX_EPOCH } else { SystemTime::now() };
-    for (name, executable) in tests.iter().filter(|_| !options.cached) {
-        if Command::new(executable).arg("--quiet").current_dir(paths::root().join("tests")).check().is_err() {
-            eprintln!("warning: {name} fails here, so the pack may lack some of its programs");
-        }
-    }
-    for build in bench::programs().into_iter().chain([demo::program()]) {
-        build.program()?;
-    }
-
     let stage = paths::target().join(NAME);
     if stage.exists() {
         fs::remove_dir_all(&stage)?;
     }
-    fs::create_dir_all(&stage)?;
-    let sources = ["tests", "examples", "benches"].map(|folder| paths::root().join(folder));
-    Command::new("cp").arg("-R").args(sources.iter().filter(|folder| folder.exists())).arg(&stage).check()?;
-    Command::new("cp").arg("-R").arg(paths::dist()).arg(stage.join("dist")).check()?;
+    copy([paths::dist().join("lib")], &stage.join("dist"))?;
     strip(&stage.join("dist").join(dist::RUNTIME))?;
-    strip(&stage.join("dist/bin/anyhip"))?;
-    if let Some(suite) = options.suite {
-        stage_suite(suite, &options.program, &stage.join(suite.folder()))?;
+    let xtask = Path::new(paths::PACKED_EXECUTABLES).join("xtask");
+    install_stripped(&env::current_exe()?, &stage.join(&xtask))?;
+    symlink(xtask, stage.join("xtask"))?;
+    match options.suite {
+        Some(suite) => stage_suite(suite, &options.program, &stage.join(suite.folder()))?,
+        None => stage_tests(options, &stage)?,
     }
-    for (name, executable) in tests.into_iter().chain([("xtask".into(), env::current_exe()?)]) {
-        let packed = stage.join(paths::PACKED_EXECUTABLES).join(name);
-        dist::install(&executable, &packed)?;
-        strip(&packed)?;
+
+    let archive = options.output.clone().unwrap_or_else(|| stage.with_extension("tar.xz"));
+    let mut tar = Command::new("tar");
+    tar.args(["--use-compress-program", "xz -T0 --x86 --lzma2=preset=1,dict=16MiB", "--create", "--file"]);
+    tar.arg(&archive).arg("--directory").arg(paths::target()).arg(NAME).check()?;
+    fs::remove_dir_all(stage)?;
+    println!("Wrote {} ({} MiB).", archive.display(), fs::metadata(&archive)?.len().div_ceil(1 << 20));
+    let tasks = if options.suite.is_some() { "`suites SUITE`" } else { "`test [FILTER]`, `bench` or `demo`" };
+    println!("Unpack it with `tar xf`, then run `{NAME}/xtask` with {tasks}.");
+    Ok(())
+}
+
+fn stage_tests(options: &Options, stage: &Path) -> Result<()> {
+    // A file's time is coarser than the clock's.
+    let used_since = if options.cached { SystemTime::UNIX_EPOCH } else { SystemTime::now() - Duration::from_secs(2) };
+    for (name, executable) in test_executables(&options.tests)? {
+        let mut test = Command::new(&executable);
+        if !options.cached && test.arg("--quiet").current_dir(paths::root().join("tests")).check().is_err() {
+            eprintln!("warning: {name} fails here, so the pack may lack some of its programs");
+        }
+        install_stripped(&executable, &stage.join(paths::PACKED_EXECUTABLES).join(name))?;
     }
-    symlink(Path::new(paths::PACKED_EXECUTABLES).join("xtask"), stage.join("xtask"))?;
-    for entry in fs::read_dir(Compiler::store()).into_iter().flatten() {
+    for build in bench::programs().into_iter().chain([demo::program()]) {
+        build.program()?;
+    }
+    for entry in fs::read_dir(Compiler::store())? {
         let entry = entry?;
         if entry.path().extension().is_none() && entry.metadata()?.modified()? >= used_since {
             dist::install(&entry.path(), &stage.join("target/programs").join(entry.file_name()))?;
         }
     }
-
-    let archive = options.output.clone().unwrap_or_else(|| stage.with_extension("tar.xz"));
-    let mut tar = Command::new("tar");
-    tar.args(["--use-compress-program", "xz -T0 --x86 --lzma2=preset=1", "--create", "--file"]).arg(&archive);
-    tar.arg("--directory").arg(paths::target()).arg(NAME).check()?;
-    fs::remove_dir_all(stage)?;
-    println!("Wrote {} ({} MiB).", archive.display(), fs::metadata(&archive)?.len().div_ceil(1 << 20));
-    println!("Unpack it with `tar xf`, then run `{NAME}/xtask` with `test [FILTER]`, `bench`, `suites` or `demo`.");
-    Ok(())
+    install_stripped(&paths::command(), &stage.join("dist/bin/anyhip"))?;
+    copy(["tests", "examples", "benches"].map(|folder| paths::root().join(folder)), stage)
 }
 
 fn stage_suite(suite: Suite, chosen: &[String], folder: &Path) -> Result<()> {
-    fs::create_dir_all(folder.join("usr"))?;
     let root = suite.install()?;
-    let parts = ["usr/lib", "usr/libexec"].map(|part| root.join(part));
-    Command::new("cp").arg("-R").args(parts).arg(folder.join("usr")).check()?;
+    copy(["usr/lib", "usr/libexec"].map(|part| root.join(part)), &folder.join("usr"))?;
     for program in suite.programs(folder)?.iter().filter(|program| !suites::is_chosen(program, chosen)) {
         fs::remove_file(program)?;
     }
     Ok(())
+}
+
+fn copy(folders: impl IntoIterator<Item = PathBuf>, into: &Path) -> Result<()> {
+    fs::create_dir_all(into)?;
+    Command::new("cp").arg("-R").args(folders).arg(into).check()
+}
+
+fn install_stripped(from: &Path, to: &Path) -> Result<()> {
+    dist::install(from, to).and_then(|()| strip(to))
 }
 
 fn strip(file: &Path) -> Result<()> {
