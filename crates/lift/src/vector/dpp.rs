@@ -3,7 +3,6 @@
 use anyhip_ir::{Build, Type, Value};
 
 use crate::{
-    
     step::Step,
     syntax::{List, Modifier},
     wave::Wave,
@@ -18,9 +17,9 @@ pub struct Dpp {
 }
 
 impl Dpp {
-    pub fn of(step: &Step) -> Option<Self> { let (control, (from, exists)) =
-            step.instruction.modifiers.entries().find_map(|(name, value)| Some((name, pattern(step, name, value)?)))
-        ?;
+    pub fn of(step: &Step) -> Option<Self> {
+        let (control, (from, exists)) =
+            step.instruction.modifiers.entries().find_map(|(name, value)| Some((name, pattern(step, name, value)?)))?;
         step.modifier(control);
         let both = |x: Option<Value>, y: Option<Value>| x.zip(y).map(|(x, y)| step.and(x, y)).or(x).or(y);
         let readable = both(exists, (!step.flag(Modifier::Fi)).then(|| step.is_active(from)));

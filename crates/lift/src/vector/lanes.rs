@@ -39,7 +39,8 @@ impl<'a> Deref for Lanes<'a> {
 
 impl<'a> Lanes<'a> {
     /// The sources follow this many destinations.
-    pub fn new(step: &'a Step<'a>, destinations: usize) -> Self { Self { step, first: destinations, dpp: Dpp::of(step) }
+    pub fn new(step: &'a Step<'a>, destinations: usize) -> Self {
+        Self { step, first: destinations, dpp: Dpp::of(step) }
     }
 
     /// Whether it is the scalar form of an instruction, whose result goes to scalar registers or SCC.
