@@ -96,6 +96,8 @@ fn stage_tests(options: &Options, stage: &Path) -> Result<()> {
 fn stage_suite(suite: Suite, chosen: &[String], folder: &Path) -> Result<()> {
     let root = suite.install()?;
     copy(["usr/lib", "usr/libexec"].map(|part| root.join(part)), &folder.join("usr"))?;
+    // The C library's character set converters are large, and no suite uses them.
+    fs::remove_dir_all(folder.join("usr/lib/x86_64-linux-gnu/gconv")).ok();
     for program in suite.programs(folder)?.iter().filter(|program| !suites::is_chosen(program, chosen)) {
         fs::remove_file(program)?;
     }
