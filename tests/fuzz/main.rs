@@ -38,8 +38,7 @@ fn main() -> ExitCode {
         let many = seeds(count * INTERPRETED_FACTOR);
         trials.extend(on([Engine::Interpret], &name, move |engine| agree(target, many.clone(), engine)));
         trials.push(assembling(&name, move |ptxas| {
-            let module = assemble(target, &programs(target, seeds(count)))?;
-            module.kernels.iter().try_for_each(|it| ptxas.check(&module.code_object, &it.name, it.threads))
+            ptxas.check_module(&assemble(target, &programs(target, seeds(count)))?)
         }));
     }
     anyhip_tests::main(trials)

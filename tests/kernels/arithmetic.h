@@ -6,7 +6,7 @@ KERNEL(wide_integers, 8, 128) {
     t.out[0] = a + b, t.out[1] = a - b, t.out[2] = a * b, t.out[3] = (unsigned __int128)a * b >> 64;
     t.out[4] = a << b % 64, t.out[5] = i64(a) >> b % 64, t.out[6] = (a < b) + 2 * (i64(a) < i64(b));
     t.out[7] = __builtin_clzll(b | 1) + 64 * __builtin_ctzll(a | u64(1) << 63) + 4096 * __builtin_popcountll(a);
-    t.out[8] = uniform * (uniform + 0xffffffff) - (uniform >> 7), t.out[9] = __builtin_bswap64(a) + uniform;
+    t.out[8] = uniform * (uniform + 0xffffffff) - (uniform >> 7), t.out[9] = __builtin_rotateleft64(a, b) + uniform;
     t.out[10] = ((unsigned __int128)a + b + ((unsigned __int128)b << 64)) >> 33;
 }
 

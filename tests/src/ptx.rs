@@ -4,7 +4,7 @@ use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, Result};
 
-use crate::{CommandExt, Trial, needing, paths};
+use crate::{CommandExt, Trial, module::Module, needing, paths};
 
 /// A test named `name::ptxas`. It is skipped where there is no assembler, and where a GPU runs the PTX instead.
 pub fn assembling(name: &str, test: impl FnOnce(Assembler) -> Result<()> + Send + 'static) -> Trial {
@@ -16,6 +16,10 @@ pub fn assembling(name: &str, test: impl FnOnce(Assembler) -> Result<()> + Send 
 pub struct Assembler<'a>(&'a Path);
 
 impl Assembler<'_> {
+    pub fn check_module(self, module: &Module) -> Result<()> {
+        module.kernels.iter().try_for_each(|kernel| self.check(&module.code_object, &kernel.name, kernel.threads))
+    }
+
     /// Translates a kernel of a program or code object, for workgroups of this many work-items.
     pub fn check(self, file: &Path, kernel: &str, threads: usize) -> Result<()> {
         let mut inspect = Command::new(paths::command());

@@ -103,7 +103,7 @@ impl Form {
             form.vary_origins(random);
             form.vary_modifiers(random);
         });
-        if target.generation() <= 10 {
+        if target.generation() <= 10 && !operation.is_packed() {
             add(&Self::vary_fields);
         }
         if ["v_mov_b32", "v_sub_f32", "v_sub_nc_u32", "v_sub_u32"].contains(&&*operation.name) {
@@ -133,7 +133,8 @@ impl Form {
     fn vary_modifiers(&mut self, random: &mut Rng) {
         let (operation, packed) = (&self.operation, self.operation.is_packed());
         // Before gfx11, only three-source instructions can select halves.
-        let halves = self.target.generation() >= 11 || self.sources.len() == 3 || operation.name.contains("_nc_");
+        let ternary = self.sources.len() == 3 && !operation.name.contains("align");
+        let halves = self.target.generation() >= 11 || ternary || operation.name.contains("_nc_");
         for (source, &(ty, is_constant)) in self.sources.iter_mut().zip(&operation.sources) {
             let signed = ty.is_float() && ty.count == 1 && !is_constant;
             source.negated = [signed && random.bool(), signed && packed && random.bool()];

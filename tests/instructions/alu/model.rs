@@ -100,7 +100,7 @@ impl Form {
         let flag = next(scalar || operation.has("flag") || operation.has("vcc"));
         let exec = next(self.writes_exec());
 
-        let mut flags = 0;
+        let mut flags = Some(0);
         for lane in if scalar { vec![0] } else { before.active() } {
             let read = |(place, source): (usize, &Source)| match (source.origin, self.dpp) {
                 (Origin::Constant(bits), _) => Some(bits),
@@ -113,7 +113,7 @@ impl Form {
             let old = result.filter(|_| operation.result.is_some()).map(|result| before.get(result, lane));
             let flag = flag.is_some_and(|flag| before.get(flag, 0) >> lane & 1 == 1);
             let (bits, flag) = self.lane(&registers, old.unwrap_or(0), flag, lane);
-            flags |= u128::from(flag) << lane;
+            flags = flags.zip(flag).map(|(flags, flag)| flags | u128::from(flag) << lane);
             if let (Some(result), Some(_)) = (result, old) {
                 wave.set(result, lane, bits);
             }
@@ -124,7 +124,7 @@ impl Form {
     }
 
     /// Gives the result's whole register, and the flag.
-    fn lane(&self, registers: &[u128], old: u128, flag: bool, lane: usize) -> (Option<u128>, bool) {
+    fn lane(&self, registers: &[u128], old: u128, flag: bool, lane: usize) -> (Option<u128>, Option<bool>) {
         let (operation, each) = (&self.operation, self.operation.has("each"));
         let evaluate = |element: usize| {
             let (mut ints, mut floats, mut sources) = ([0; 4], [0.0; 4], [None; 3]);
@@ -146,12 +146,12 @@ impl Form {
             (operation.formula)(&In { a, b, c, d, x, y, z, w, flag, lane, generation, bits, sources })
         };
         let first = evaluate(0);
-        let Some(ty) = operation.result else { return (None, first.flag.expect("a comparison gives a truth")) };
+        let Some(ty) = operation.result else { return (None, first.flag) };
         let low = self.result(ty, first.number);
         let (least, most) = ty.range();
-        let flag = first.flag.unwrap_or(match first.number {
-            Number::Int(value) if operation.has("carry") => !(least..=most).contains(&value),
-            _ => low != Some(0),
+        let flag = first.flag.or(match first.number {
+            Number::Int(value) if operation.has("carry") => Some(!(least..=most).contains(&value)),
+            _ => low.map(|bits| bits != 0),
         });
         if each || operation.is_packed() {
             return (low.zip(self.result(ty, evaluate(1).number)).map(|(low, high)| low | high << ty.bits), flag);

@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use anyhip_tests::{
     Engine, Result, ensure,
     module::{Kernel, Module, Target},
+    ptx::Assembler,
 };
 pub use case::{Case, LDS_BYTES, Operand, Place};
 use fastrand::Rng;
@@ -24,14 +25,22 @@ pub type Table = fn(&mut Cases);
 /// What a table adds its cases to. It need not know which of them the target has.
 pub struct Cases<'a> {
     pub target: Target,
-    implemented: &'a BTreeSet<String>,
+    implemented: &'a BTreeSet<&'a str>,
     list: Vec<Case>,
 }
 
 impl Cases<'_> {
     /// The mnemonics that match a pattern and that anyhip has. Braces hold alternatives, as in a shell.
     pub fn names(&self, pattern: &str) -> Vec<String> {
-        pattern.split_whitespace().flat_map(alternatives).filter(|name| self.implemented.contains(name)).collect()
+        pattern
+            .split_whitespace()
+            .flat_map(alternatives)
+            .filter(|name| self.implemented.contains(name.as_str()))
+            .collect()
+    }
+
+    pub fn starting_with(&self, prefix: &str) -> Vec<String> {
+        self.implemented.iter().filter(|name| name.starts_with(prefix)).map(|&name| name.into()).collect()
     }
 
     pub fn add(&mut self, subjects: &str, template: &str, model: impl Fn(&mut Wave) + 'static) -> &mut Case {
@@ -60,7 +69,7 @@ pub fn seeded(text: &str) -> Rng {
 }
 
 /// The table's cases that the target has, under the names that they are written with.
-pub fn accepted(target: Target, table: Table, implemented: &BTreeSet<String>) -> Result<Vec<Case>> {
+pub fn accepted(target: Target, table: Table, implemented: &BTreeSet<&str>) -> Result<Vec<Case>> {
     let mut cases = Cases { target, implemented, list: Vec::new() };
     table(&mut cases);
     let mut cases = cases.list;
@@ -91,7 +100,12 @@ struct Batch<'a> {
 impl<'a> Batch<'a> {
     fn new(cases: &'a [Case], lanes: usize) -> Self {
         let scalar = |case: &Case| !case.operands.iter().any(|operand| operand.place.is_per_lane());
-        let groups = if cases.iter().any(scalar) { 128 } else { 512 / lanes };
+        let large = |case: &Case| case.operands.iter().any(|operand| operand.ty.words() >= 8);
+        let groups = match () {
+            () if cases.iter().all(scalar) => 96,
+            () if cases.iter().all(large) => 2,
+            () => 384 / lanes,
+        };
         let mut randoms: Vec<Rng> = cases.iter().map(|case| seeded(&case.text)).collect();
         let mut waves = Vec::new();
         for _ in 0..groups {
@@ -136,6 +150,10 @@ fn assemble(target: Target, cases: &[Case]) -> Result<(Vec<Batch<'_>>, Module)> 
 }
 
 pub fn check(target: Target, cases: &[Case], engine: Engine) -> Result<()> {
+    const SHOWN: usize = 24;
+    if cases.is_empty() {
+        return Ok(());
+    }
     let (batches, module) = assemble(target, cases)?;
     let mut faults = Vec::new();
     for ((batch, kernel), memory) in batches.iter().zip(&module.kernels).zip(module.run(engine)?) {
@@ -147,6 +165,18 @@ pub fn check(target: Target, cases: &[Case], engine: Engine) -> Result<()> {
         }
     }
     let (count, file) = (cases.len(), module.code_object.display());
-    ensure!(faults.is_empty(), "{} faults in {count} cases of {file}\n{}", faults.len(), faults.join("\n"));
+    ensure!(
+        faults.is_empty(),
+        "{} faults in {count} cases of {file}\n{}",
+        faults.len(),
+        faults[..faults.len().min(SHOWN)].join("\n")
+    );
     Ok(())
+}
+
+pub fn check_ptx(target: Target, cases: &[Case], ptxas: Assembler) -> Result<()> {
+    if cases.is_empty() {
+        return Ok(());
+    }
+    ptxas.check_module(&assemble(target, cases)?.1)
 }

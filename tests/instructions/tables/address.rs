@@ -60,8 +60,9 @@ impl Mode {
         self.region == "scratch"
     }
 
-    pub fn with_tail(self, offset: i128) -> Self {
-        Self { tail: "", offset, ..self }
+    /// The same, with no constant offset.
+    pub fn with_tail(self, tail: &'static str) -> Self {
+        Self { tail, offset: 0, ..self }
     }
 
     /// Declares the memory, with room for `bytes` in each lane, then the offsets, then `others`, and sets the address up.

@@ -75,6 +75,7 @@ pub fn table(cases: &mut Cases) {
         }
     }
     counters(cases);
+    scalar(cases);
 }
 
 #[derive(Clone, Copy)]
@@ -176,5 +177,27 @@ fn counters(cases: &mut Cases) {
                 wave.set(0, 1, old.wrapping_add_signed(sign * wave.active().len() as i128));
             },
         );
+    }
+}
+
+fn scalar(cases: &mut Cases) {
+    for &(names, letter, operands, commutes, update) in OPERATIONS.iter().filter(|row| row.1 != 'f') {
+        for (suffix, bits) in [("", 32), ("_x2", 64)] {
+            let ty = Type::named(&format!("{letter}{bits}"));
+            let atomic = Atomic { mode: MODES[0], ty, operands, commutes, update, returns: true };
+            for name in cases.names(&format!("s_atomic_{{{names}}}{suffix}")) {
+                let text = format!("{name} {{=s:{}}}, {{=global:{ty}}}, 0 glc", ty.times(operands as u32));
+                let case = cases.add(&name, &text, move |wave| {
+                    let old = wave.get(1, 0);
+                    wave.set(1, 0, atomic.combine(old, wave.get(0, 0)));
+                    wave.set_element(0, 0, 0, old);
+                });
+                case.prepared(move |wave, random| {
+                    if random.bool() {
+                        wave.set_element(0, 0, operands - 1, wave.get(1, 0));
+                    }
+                });
+            }
+        }
     }
 }

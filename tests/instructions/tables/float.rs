@@ -26,8 +26,8 @@ pub fn table(cases: &mut Cases) {
         "v_{,dual_}mul_{dx9_zero,legacy}_f32" "T T T" => if has_zero(v) { 0.0 } else { v.x * v.y };
         "v_fma_{dx9_zero,legacy}_f32" "T T T T" => if has_zero(v) { nonzero(v.z) } else { Some(fma(32, v.x, v.y, v.z)) };
         "v_fmac_{dx9_zero,legacy}_f32" "T T T" => if has_zero(v) { nonzero(v.w) } else { Some(fma(32, v.x, v.y, v.w)) };
-        "v_mad_legacy_f32" "T T T T" => if has_zero(v) { nonzero(flush(v.z)) } else { mad(v, v.z).filter(|x| !x.is_nan()) };
-        "v_mac_legacy_f32" "T T T" => if has_zero(v) { nonzero(flush(v.w)) } else { mad(v, v.w).filter(|x| !x.is_nan()) };
+        "v_mad_legacy_f32" "T T T T" => legacy_mad(v, v.z);
+        "v_mac_legacy_f32" "T T T" => legacy_mad(v, v.w);
         "v_mullit_f32" "T T T T" => match v.y > f32::MIN.into() && v.z > 0.0 {
             true => (!has_zero(v)).then_some(v.x * v.y),
             false => Some(f32::MIN.into()),
@@ -63,7 +63,7 @@ pub fn table(cases: &mut Cases) {
         "v_ldexp_f{32,64}" "T T i32" => scale(v.x, v.b);
 
         "v_{,s_}rcp_{,iflag_}f{16,32,64}" "T T ~" => transcendental(v, f64::recip);
-        "v_{,s_}rsq_f{16,32,64}" "T T ~" => transcendental(v, |x| x.sqrt().recip());
+        "v_{,s_}rsq_f{16,32,64}" "T T ~" => transcendental(v, reciprocal_root);
         "v_{,s_}sqrt_f{16,32,64}" "T T ~" => transcendental(v, f64::sqrt);
         "v_{,s_}exp_{,legacy_}f{16,32}" "T T ~" => transcendental(v, f64::exp2);
         "v_{,s_}log_{,legacy_}f{16,32}" "T T ~" => transcendental(v, f64::log2);
@@ -107,6 +107,17 @@ fn mad(v: &In, addend: f64) -> Option<f64> {
     let sum = flush(ty.round(flush(ty.round(product)) + flush(addend)));
     let denormal = |x: &f64| *x != 0.0 && x.abs() < ty.least_normal();
     (!denormal(&product) && ![v.x, v.y, addend, sum].iter().any(|x| v.bits == 16 && denormal(x))).then_some(sum)
+}
+
+fn legacy_mad(v: &In, addend: f64) -> Option<f64> {
+    if flush(v.x) == 0.0 || flush(v.y) == 0.0 { nonzero(flush(addend)) } else { mad(v, addend) }
+}
+
+/// A Newton step on the exact residue makes it good enough to judge an `f64` by.
+fn reciprocal_root(x: f64) -> f64 {
+    let (estimate, product) = (x.sqrt().recip(), x.sqrt().recip() * x);
+    let excess = product.mul_add(estimate, -1.0) + x.mul_add(estimate, -product) * estimate;
+    if excess.is_nan() { estimate } else { estimate - estimate * excess / 2.0 }
 }
 
 fn tiny(v: &In) -> bool {

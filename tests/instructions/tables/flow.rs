@@ -8,6 +8,8 @@ pub fn table(cases: &mut Cases) {
     }
     branches(cases);
     calls(cases);
+    modes(cases);
+    clocks(cases);
     hints(cases);
 }
 
@@ -41,6 +43,40 @@ fn calls(cases: &mut Cases) {
     cases.each("s_setpc_b64", &format!("{address}@ s[10:11]\ns_mov_b32 {{=s:b32}}, 7\n1:"), |_| ());
 }
 
+fn modes(cases: &mut Cases) {
+    const DENORMALS: &str = "hwreg(HW_REG_MODE, 4, 2)";
+    cases.each("s_getreg_b32", &format!("@ {{=s:b32}}, {DENORMALS}"), |wave| wave.set(0, 0, 3));
+    // The least normal number is halved with denormals off, and again with them on.
+    for (name, [off, on]) in [
+        ("s_denorm_mode", [12, 15].map(|mode| format!("@ {mode}"))),
+        ("s_setreg_imm32_b32", [0, 3].map(|mode| format!("@ {DENORMALS}, {mode}"))),
+        ("s_setreg_b32", [0, 3].map(|mode| format!("s_mov_b32 s10, {mode}\n@ {DENORMALS}, s10"))),
+    ] {
+        let halve = "v_mul_f32 {=v:b32}, 0.5, v4";
+        cases.each(name, &format!("v_mov_b32 v4, 0x800000\n{off}\n{halve}\n{on}\n{halve}"), |wave| {
+            wave.update(0, |_, _| 0);
+            wave.update(1, |_, _| 0x40_0000);
+        });
+    }
+    // Two and a half units in the last place round to two.
+    cases.each("s_round_mode", "@ 0\nv_mov_b32 v4, 1.0\nv_add_f32 {=v:b32}, 0x34a00000, v4", |wave| {
+        wave.update(0, |_, _| 0x3f80_0002)
+    });
+}
+
+/// The second reading is a little after the first.
+fn clocks(cases: &mut Cases) {
+    for (names, [first, second]) in [
+        ("s_memtime s_memrealtime", ["@ s[10:11]", "@ s[12:13]"].map(String::from)),
+        ("s_sendmsg_rtn_b64", ["s[10:11]", "s[12:13]"].map(|to| format!("@ {to}, sendmsg(MSG_RTN_GET_REALTIME)"))),
+        ("s_sendmsg_rtn_b32", ["s10", "s12"].map(|to| format!("@ {to}, sendmsg(MSG_RTN_GET_REALTIME)"))),
+    ] {
+        let compare = "s_waitcnt 0\ns_sub_u32 s12, s12, s10\ns_cmp_eq_u32 s12, 0\ns_cbranch_scc1 1b";
+        let text = format!("{first}\n1:\n{second}\n{compare}\ns_lshr_b32 {{=s:b32}}, s12, 31");
+        cases.each(names, &text, |wave| wave.set(0, 0, 0));
+    }
+}
+
 /// Each leaves the registers as they are.
 fn hints(cases: &mut Cases) {
     const KEPT: &str = "; {=s:b32} {=v:b32} {=scc} {=vcc} {=exec} {global:b32}";
@@ -54,6 +90,10 @@ fn hints(cases: &mut Cases) {
             "",
         ),
         ("s_barrier_{signal,wait}", "-1"),
+        ("s_sleep_var", "s6"),
+        ("s_prefetch_{data,inst}", "s[6:7], 0, null, 1"),
+        ("s_prefetch_{data,inst}_pc_rel", "0, null, 1"),
+        ("s_buffer_prefetch_data", "s[4:7], 0, null, 1"),
         ("v_{nop,pipeflush,clrexcp}", ""),
         ("buffer_{gl0_inv,gl1_inv,wbinvl1,wbinvl1_vol,wbl2,invl2,inv} global_{inv,wb,wbinv} ds_nop", ""),
     ] {

@@ -63,6 +63,7 @@ pub fn table(cases: &mut Cases) {
         "v_alignbyte_b32" "T T T u16" => (v.a << 32 | v.b) >> (8 * (v.c & 3));
         "v_bfe_{u,i}32" "T T u32 u32" => field(v, v.b as u32 & 31, v.c as u32 & 31);
         "v_bfm_b32" "T T T" => ((1 << (v.a & 31)) - 1i128) << (v.b & 31);
+        "v_prng_b32" "T T" => (v.a << 1) ^ ((v.a >> 31) * 197);
         "v_bfrev_b32" "T T" => reverse(v);
         "v_bcnt_u32_b32" "T T T" => count_ones(v.a) + v.b;
         "v_ctz_i32_b32 v_ffbl_b32" "T T" => first_bit(v.a, 0..32);

@@ -10,6 +10,7 @@ pub fn table(cases: &mut Cases) {
     permutes(cases);
     swizzles(cases);
     registers(cases);
+    indexing_mode(cases);
 }
 
 fn single_lanes(cases: &mut Cases) {
@@ -155,4 +156,16 @@ fn registers(cases: &mut Cases) {
             wave.set(2, 0, random.u128(..4) & !(words as u128 - 1) | if apart { random.u128(..4) << 16 } else { 0 });
         });
     }
+}
+
+/// gfx9 indexes registers through a mode.
+fn indexing_mode(cases: &mut Cases) {
+    let text = "; {=v:b32x4} {v:b32x4} {s:b32} {s:b32}\ns_set_gpr_idx_on {2}, gpr_idx(SRC0)\nv_mov_b32 v4, {1.0-0}\n\
+        s_set_gpr_idx_mode gpr_idx(DST)\ns_set_gpr_idx_idx {3}\nv_mov_b32 {0.0-0}, v4\ns_set_gpr_idx_off";
+    let case = cases.add("s_set_gpr_idx_on s_set_gpr_idx_mode s_set_gpr_idx_idx s_set_gpr_idx_off", text, |wave| {
+        for lane in wave.active() {
+            wave.set_element(0, lane, wave.get(3, 0) as usize, wave.element(1, lane, wave.get(2, 0) as usize));
+        }
+    });
+    case.prepared(|wave, random| (2..4).for_each(|operand| wave.set(operand, 0, random.u128(..4))));
 }

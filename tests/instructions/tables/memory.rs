@@ -46,6 +46,8 @@ pub fn table(cases: &mut Cases) {
     }
     pairs(cases);
     by_lane_number(cases);
+    into_lds(cases);
+    transposed(cases);
     scalar(cases);
 }
 
@@ -75,9 +77,9 @@ fn load(cases: &mut Cases, mode: Mode, (spellings, ty, half): Width) {
         let case = cases.add(&name, &text, move |wave| {
             for lane in wave.active() {
                 let bits = extended(ty, mode.load(wave, lane, 0..size(ty)));
-                // With error-correcting registers, writing one half loses the other.
+                // With error-correcting registers, writing one half clears the other.
                 if half.is_none() || target.has_accumulators() {
-                    wave.set(2, lane, half.is_none().then_some(bits));
+                    wave.set(2, lane, if half.is_some() { 0 } else { bits });
                 }
                 half.inspect(|&half| wave.set_element(2, lane, half, bits));
             }
@@ -102,7 +104,7 @@ fn store(cases: &mut Cases, mode: Mode, (spellings, ty, half): Width) {
 
 /// LDS instructions with two addresses.
 fn pairs(cases: &mut Cases) {
-    let (target, mode) = (cases.target, LDS.with_tail(0));
+    let (target, mode) = (cases.target, LDS.with_tail(""));
     for name in cases.names(
         "ds_{load,store,storexchg}_2addr{,_stride64}{,_rtn}_b{32,64} ds_{read,write,wrxchg}2{,st64}{,_rtn}_b{32,64}",
     ) {
@@ -150,6 +152,53 @@ fn by_lane_number(cases: &mut Cases) {
             for (lane, byte) in wave.active().into_iter().flat_map(|lane| (0..4).map(move |byte| (lane, byte))) {
                 wave.poke(place(wave, lane) + byte, Some(wave.read(1, lane, byte..byte + 1) as u8));
             }
+        });
+    }
+}
+
+/// Loads that go straight to LDS, at M0: a word for each lane, or four.
+fn into_lds(cases: &mut Cases) {
+    for mode in [MODES[0].with_tail(", {0}"), MODES[5].with_tail(", off")] {
+        for (spellings, ty, _) in &LOADS[..8] {
+            let ty = Type::named(ty);
+            for name in cases.names(&format!("{}_load_lds_{}", mode.prefix, spellings[1])) {
+                let slots = format!("{{=lds:u32x{}}}", ty.words().next_power_of_two());
+                let text = mode.start(cases.target, Type::named("u32"), size(ty), false, &slots)
+                    + "s_mov_b32 m0, {2}\ns_nop 0\n"
+                    + &mode.instruction(cases.target, &name, None, None);
+                let case = cases.add(&name, &text, move |wave| {
+                    for lane in wave.active() {
+                        wave.write(2, lane, 0..4 * ty.words(), Some(extended(ty, mode.load(wave, lane, 0..size(ty)))));
+                    }
+                });
+                case.prepared(move |wave, random| mode.scatter(wave, random, size(ty), true));
+            }
+        }
+    }
+}
+
+/// What 16 lanes load makes a matrix of 16 columns, and each lane gets one of them.
+fn transposed(cases: &mut Cases) {
+    for bits in [4, 8, 16] {
+        let (name, count) = (format!("ds_read_b64_tr_b{bits}"), 64 / bits);
+        let text = LDS.start(cases.target, Type::named("u32"), 8, false, "{=v:u64}")
+            + "s_mov_b64 exec, -1\n"
+            + &LDS.instruction(cases.target, &name, Some("{2}"), None);
+        let case = cases.add(&name, &text, move |wave| {
+            for lane in 0..wave.lanes {
+                let places = (0..count).map(|row| (row, 16 * row + lane % 16));
+                let element =
+                    |place: usize| LDS.load(wave, lane & !15 | (place / count), 0..8) >> (place % count * bits);
+                wave.set(
+                    2,
+                    lane,
+                    places.map(|(row, place)| (element(place) % (1 << bits)) << (row * bits)).sum::<u128>(),
+                );
+            }
+        });
+        case.prepared(|wave, random| {
+            wave.exec = u64::MAX.into();
+            LDS.scatter(wave, random, 8, true);
         });
     }
 }

@@ -8,8 +8,10 @@ mod float;
 mod flow;
 mod integer;
 mod lanes;
+mod matrix;
 mod memory;
 mod scalar;
+mod small_float;
 
 use crate::harness::Table;
 
@@ -18,6 +20,8 @@ pub const TABLES: &[(&str, Table)] = &[
     ("integer", integer::table),
     ("float", float::table),
     ("convert", convert::table),
+    ("small_float", small_float::table),
+    ("matrix", matrix::table),
     ("compare", compare::table),
     ("lanes", lanes::table),
     ("flow", flow::table),

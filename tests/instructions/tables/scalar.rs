@@ -31,7 +31,8 @@ pub fn table(cases: &mut Cases) {
         "s_abs_i32" "T T nonzero" => v.a.abs();
         "s_absdiff_i32" "T T T nonzero" => signed(v.a - v.b, 32).abs();
         "s_min_{u,i}32" "T T T carry" => (v.a.min(v.b), v.a < v.b);
-        "s_max_{u,i}32" "T T T carry" => (v.a.max(v.b), v.a >= v.b);
+        // The older manuals disagree on SCC for a tie.
+        "s_max_{u,i}32" "T T T carry" => (v.generation >= 11 || v.a != v.b).then(|| (v.a.max(v.b), v.a >= v.b));
 
         "s_not_b{32,64}" "T T nonzero" => !v.a;
         "s_and_b{32,64}" "T T T nonzero" => v.a & v.b;
