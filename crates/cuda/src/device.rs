@@ -24,8 +24,8 @@ use crate::{
     queue::Stream,
 };
 
-/// The most LDS that any AMD GPU gives a workgroup.
-const MOST_LDS_BYTES: u32 = 160 << 10;
+/// What AMD's GPUs give a workgroup. NVIDIA's have more, but programs take this figure for a sign of which GPU it is.
+const MOST_LDS_BYTES: u32 = 64 << 10;
 
 pub struct Gpu {
     this: Weak<Self>,
