@@ -47,13 +47,32 @@ struct FirstTier {
 /// A kernel as launches of one shape run it, and what they have learned of it.
 pub struct Form {
     variant: Variant,
-    compiled: OnceLock<Program>,
+    /// `None` if it will never be compiled.
+    compiled: OnceLock<Option<Program>>,
     may_compile: AtomicBool,
     interpreted_nanoseconds: AtomicU64,
     /// The time that a workgroup last took, or 0.
     pub group_nanoseconds: AtomicU64,
     /// A workgroup has been seen to wait, perhaps for an earlier one.
     pub waits: AtomicBool,
+}
+
+/// However a compilation ends, nobody is left waiting for it.
+struct Compiling(Arc<Form>);
+
+impl Compiling {
+    fn run(self, kernel: &CpuKernel) {
+        match kernel.translating(|| kernel.compile(self.0.variant)) {
+            Ok(program) => _ = self.0.compiled.set(Some(program)),
+            Err(error) => eprintln!("anyhip: {error}; it stays in the interpreter"),
+        }
+    }
+}
+
+impl Drop for Compiling {
+    fn drop(&mut self) {
+        _ = self.0.compiled.set(None);
+    }
 }
 
 impl CpuKernel {
@@ -86,10 +105,11 @@ impl CpuKernel {
         } else if compiled.is_none() {
             self.first_tier.get_or_init(|| self.interpret()).as_ref().map_err(Error::clone)?;
         }
+        let may_compile = compiles && compiled.is_none();
         Ok(Form {
             variant,
-            may_compile: AtomicBool::new(compiles && compiled.is_none()),
-            compiled: compiled.map_or_else(OnceLock::new, OnceLock::from),
+            may_compile: AtomicBool::new(may_compile),
+            compiled: if may_compile { OnceLock::new() } else { compiled.into() },
             interpreted_nanoseconds: AtomicU64::new(0),
             group_nanoseconds: AtomicU64::new(0),
             waits: AtomicBool::new(false),
@@ -132,11 +152,16 @@ impl CpuKernel {
         self.first_tier.get().and_then(|tier| tier.as_ref().ok()).expect("a form has compiled code or an interpreter")
     }
 
-    /// The best that the form has now.
+    /// The best that the form has. A workgroup cannot change tier, so one that would outlast a compilation that has
+    /// started waits for it.
     pub fn engine<'a>(&'a self, form: &'a Form) -> &'a dyn Engine {
-        match form.compiled.get() {
-            Some(program) => program,
-            None => &self.first_tier().interpreter,
+        let compiled = form.compiled.get().or_else(|| {
+            let is_long = Duration::from_nanos(form.group_nanoseconds.load(Relaxed)) > self.first_tier().compile_time;
+            (is_long && !form.may_compile.load(Relaxed)).then(|| form.compiled.wait())
+        });
+        match compiled {
+            Some(Some(program)) => program,
+            _ => &self.first_tier().interpreter,
         }
     }
 
@@ -152,11 +177,8 @@ impl CpuKernel {
         }
         let Some(permit) = self.module.shared.compilers.permit() else { return };
         if form.may_compile.swap(false, Relaxed) {
-            let (kernel, form) = (self.clone(), form.clone());
-            permit.spawn(move || match kernel.translating(|| kernel.compile(form.variant)) {
-                Ok(program) => _ = form.compiled.set(program),
-                Err(error) => eprintln!("anyhip: {error}; it stays in the interpreter"),
-            });
+            let (kernel, compiling) = (self.clone(), Compiling(form.clone()));
+            permit.spawn(move || compiling.run(&kernel));
         }
     }
 }

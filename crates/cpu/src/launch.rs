@@ -247,10 +247,8 @@ impl Running<'_> {
 
         self.progress_nanoseconds.store(ended.as_nanos() as u64, Relaxed);
         let per_group = ((ended - started).as_nanos() as u64 / turn.groups).max(1);
-        form.group_nanoseconds.store(per_group, Relaxed);
-        // The first workgroups pay for cold caches and page faults, and say little of the rest.
-        let ahead =
-            if chunk.start < self.pool.size() as u64 * 2 { 0 } else { per_group.saturating_mul(self.unstarted()) };
+        // One measurement may be of cold caches, page faults or a thread that lost its core.
+        let ahead = form.group_nanoseconds.swap(per_group, Relaxed).min(per_group).saturating_mul(self.unstarted());
         self.kernel.credit(form, ended - started, Duration::from_nanos(ahead));
         Ok(())
     }
@@ -258,7 +256,7 @@ impl Running<'_> {
 
 impl Job for Running<'_> {
     fn wanted(&self, helpers: usize) -> usize {
-        let room = (self.pool.size() * MAX_RESIDENT_PER_THREAD - 1).saturating_sub(helpers);
+        let room = (self.pool.size() * MAX_RESIDENT_PER_THREAD).saturating_sub(helpers);
         if self.failure.get().is_some() { 0 } else { self.unstarted().min(room as u64) as usize }
     }
 

@@ -111,7 +111,7 @@ impl<T: Offset> Places<'_, T> {
 
     /// Whether each lane's is this many bytes after the last one's.
     #[inline(always)]
-    fn are_consecutive(self, bytes: usize) -> bool {
+    fn are_spaced(self, bytes: usize) -> bool {
         if self.of(ROW - 1) != self.of(0).wrapping_add((ROW - 1) * bytes) {
             return false;
         }
@@ -137,7 +137,13 @@ impl<T: Offset> Places<'_, T> {
     /// Moves the words of the lanes in the mask between memory and slots.
     #[inline(always)]
     fn transfer<const BYTES: usize, const STORE: bool>(self, mask: Mask, words: &[Slot]) {
-        if mask != ALL_LANES || !self.are_consecutive(BYTES) {
+        if mask == ALL_LANES && !STORE && self.are_spaced(0) {
+            for (word, slot) in words.iter().enumerate() {
+                slot.set([Word::<BYTES>::at(self.of(0), word).read(); ROW]);
+            }
+            return;
+        }
+        if mask != ALL_LANES || !self.are_spaced(BYTES) {
             return self.transfer_scattered::<BYTES, STORE>(mask, words);
         }
         let start = self.of(0);

@@ -223,6 +223,8 @@ impl Generator {
         let consecutive = b.add(b.mul(b.input(Input::Lane), b.u32(bytes.into())), scattered(true));
         let offset =
             if uniform || space == Space::Scratch || self.below(2) == 0 { scattered(uniform) } else { consecutive };
+        let same_by_chance = b.or(b.and(b.input(Input::Lane), b.u32(0)), scattered(true));
+        let offset = if !uniform && self.below(5) == 0 { same_by_chance } else { offset };
         let wrapping = b.add(b.sub(offset, b.u32(300)), b.u32(300));
         if space == Space::Global { self.global(offset) } else { self.pick(&[offset, wrapping]) }
     }
