@@ -29,7 +29,7 @@ use crate::{
 
 /// What LLVM takes for any kernel, and for each value of its lowered IR.
 const COMPILE_TIME: Duration = Duration::from_millis(20);
-const COMPILE_TIME_PER_VALUE: Duration = Duration::from_micros(250);
+const COMPILE_TIME_PER_VALUE: Duration = Duration::from_micros(300);
 
 pub struct CpuKernel {
     pub module: Arc<CpuModule>,
