@@ -71,12 +71,15 @@ fn moved(b: &Builder, inst: &Inst, mask: Value, address: Value) -> Vec<Value> {
     }
 }
 
+/// Both emitters load zero in the lanes that this takes out of the mask.
 fn within_lds(b: &Builder, inst: &Inst) -> Vec<Value> {
     let (lds, bytes) = (b.input(Input::LdsBytes), b.u32(size(inst) - 1));
     let inside = b.lt_u(inst.args[1], b.sub(b.max_u(lds, bytes), bytes));
     let words = moved(b, inst, b.and(inst.args[0], inside), inst.args[1]);
-    let or_zero = |word| if inst.ty == Type::Void { word } else { b.select(inside, word, b.like(word, 0)) };
-    words.into_iter().map(or_zero).collect()
+    match inst.op {
+        Op::Atomic(..) => vec![b.select(inside, words[0], b.like(words[0], 0))],
+        _ => words,
+    }
 }
 
 fn word_by_word(b: &Builder, inst: &Inst, place: impl Fn(&Inst) -> Vec<Value>) -> Vec<Value> {

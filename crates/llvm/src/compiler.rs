@@ -32,6 +32,14 @@ pub struct Machine<'a> {
     pub features: &'a str,
 }
 
+/// Pipelines as `opt -passes` takes them, run in this order.
+#[derive(Clone, Copy)]
+pub struct Passes {
+    /// Runs with no knowledge of the target.
+    pub generic: &'static CStr,
+    pub tuned: &'static CStr,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Output {
     /// LLVM assembly, after the passes.
@@ -123,9 +131,8 @@ impl Machine<'_> {
         }
     }
 
-    /// `passes` is a pipeline as `opt -passes` takes it.
-    pub fn compile(&self, source: &str, passes: &str, output: Output) -> Result<Vec<u8>, CompileError> {
-        let (machine, passes, triple) = (self.create()?, c_string(passes)?, c_string(self.triple)?);
+    pub fn compile(&self, source: &str, passes: Passes, output: Output) -> Result<Vec<u8>, CompileError> {
+        let (machine, triple) = (self.create()?, c_string(self.triple)?);
         // SAFETY: every pointer is checked before use, and the module, declared later, is freed before its context.
         unsafe {
             let context: Owned<LLVMContextRef> = Owned(LLVMContextCreate(), LLVMContextDispose);
@@ -140,9 +147,11 @@ impl Machine<'_> {
             attempt(|message| LLVMVerifyModule(module.0, LLVMVerifierFailureAction::LLVMReturnStatusAction, message))?;
 
             let options = Owned(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
-            let error = LLVMRunPasses(module.0, passes.as_ptr(), machine.0, options.0);
-            if !error.is_null() {
-                return Err(CompileError(take_text(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage)));
+            for (pipeline, target) in [(passes.generic, null_mut()), (passes.tuned, machine.0)] {
+                let error = LLVMRunPasses(module.0, pipeline.as_ptr(), target, options.0);
+                if !error.is_null() {
+                    return Err(CompileError(take_text(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage)));
+                }
             }
             let kind = match output {
                 Output::Ir => return Ok(take_text(LLVMPrintModuleToString(module.0), LLVMDisposeMessage).into_bytes()),

@@ -5,5 +5,5 @@
 mod compiler;
 mod disassembler;
 
-pub use compiler::{CompileError, Machine, Output, host_processor};
+pub use compiler::{CompileError, Machine, Output, Passes, host_processor};
 pub use disassembler::Disassembler;

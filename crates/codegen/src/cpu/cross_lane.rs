@@ -5,7 +5,7 @@ use anyhip_ir::{Op, Value};
 use super::{shapes::Shape, values::Emitter};
 use crate::{
     inputs::lane_constants,
-    writer::{I1, I32, Operand, Operands, Ty},
+    writer::{I1, I32, Odds, Operand, Operands, Ty},
 };
 
 impl Emitter<'_> {
@@ -30,7 +30,7 @@ impl Emitter<'_> {
     }
 
     /// One part's mask as an integer.
-    pub fn part_bits(&self, mask: Operand) -> Operand {
+    fn part_bits(&self, mask: Operand) -> Operand {
         self.w.cast("bitcast", self.flags(mask), Ty::int(self.lanes()))
     }
 
@@ -45,20 +45,30 @@ impl Emitter<'_> {
     }
 
     pub fn any(&self, mask: Value) -> Operand {
-        self.vote(mask, "or", "icmp ne", 0)
-    }
-
-    pub fn all(&self, mask: Value) -> Operand {
-        self.vote(mask, "and", "icmp eq", u64::MAX)
-    }
-
-    fn vote(&self, mask: Value, join: &str, test: &str, against: u64) -> Operand {
-        if self.shapes.of(mask) == Shape::Uniform {
-            return self.scalar(mask);
+        let on_vectors = || Operands::from_slice(&[self.w.nonzero(self.joined(mask, "or"))]);
+        if self.shapes.ramp(mask).is_none() {
+            return on_vectors()[0];
         }
-        let joined = self.parts(mask).into_iter().reduce(|x, y| self.w.binary(join, x, y)).expect("a wave has parts");
-        let bits = self.part_bits(joined);
-        self.w.compare(test, bits, bits.ty.constant(against))
+        let on_scalars = || Operands::from_slice(&[self.joined_bases(mask, "or")]);
+        self.w.either(self.holds(mask), Odds::Likely, on_scalars, on_vectors)[0]
+    }
+
+    /// Holds only if the mask has every lane, and nearly always then.
+    pub fn is_full(&self, mask: Value) -> Operand {
+        if self.shapes.ramp(mask).is_some() {
+            return self.both(self.holds(mask), self.joined_bases(mask, "and"));
+        }
+        let bits = self.joined(mask, "and");
+        self.w.compare("icmp eq", bits, bits.ty.constant(u64::MAX))
+    }
+
+    fn joined(&self, mask: Value, op: &str) -> Operand {
+        self.part_bits(self.parts(mask).into_iter().reduce(|x, y| self.w.binary(op, x, y)).expect("a wave has parts"))
+    }
+
+    fn joined_bases(&self, mask: Value, op: &str) -> Operand {
+        let whole = self.shapes.ramp(mask).is_some_and(|ramp| ramp.whole);
+        self.bases(mask, whole).into_iter().reduce(|x, y| self.w.binary(op, x, y)).expect("a ramp has a base")
     }
 
     fn lane_bits(&self, bits: Operand) -> Operands {

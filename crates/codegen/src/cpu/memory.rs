@@ -1,7 +1,7 @@
 //! Loads, stores and atomics.
 //!
 //! An access moves one or more units for each lane. By the shape of its address it is a scalar, contiguous vectors,
-//! or a gather; whatever has no vector instruction is a loop over the active lanes.
+//! or a gather; whatever has no vector instruction is a loop over the active lanes. Inactive lanes load zero.
 
 use anyhip_ir::{Access, AtomicOp, Binary, Convert, Function, Op, Space, Type, Value};
 use cranelift_entity::EntitySet;
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     arithmetic::word_type,
-    writer::{I64, Odds, Operand, Operands, PTR, Ty},
+    writer::{I1, I64, Odds, Operand, Operands, PTR, Ty},
 };
 
 /// Strides up to this many units are read whole and shuffled apart.
@@ -79,9 +79,8 @@ impl Emitter<'_> {
                 if let Some(step) =
                     site.step(ramp).filter(|step| (0..=SPARSEST.max(site.units as i64)).contains(step)) =>
             {
-                let suits = if step > 1 { self.all(site.mask) } else { crate::writer::I1.constant(1) };
-                let suits = self.both(self.holds(site.address), suits);
-                self.w.either(suits, Odds::Likely, || self.load_ramp(site, step as u32), || self.load_anywhere(site))
+                let (whole, masked) = (|| self.load_ramp(site, step as u32), || self.load_masked(site));
+                self.contiguously(site, step == 1, whole, masked, || self.load_anywhere(site))
             }
             _ => self.load_anywhere(site),
         };
@@ -131,17 +130,34 @@ impl Emitter<'_> {
         let anywhere = || self.store_anywhere(site, &data);
         match self.shapes.ramp(site.address).and_then(|ramp| site.step(ramp)) {
             Some(step) if step == site.units as i64 => {
-                // A masked store is slow on AVX2, and has no mask to suit interleaved units.
-                let is_masked_cheaply = self.vectors == Vectors::Avx512 && step == 1;
-                let partly = || if step == 1 { self.store_ramp(site, &data, true) } else { anywhere() };
-                let contiguous = || match is_masked_cheaply {
-                    true => partly(),
-                    false => w.either(self.all(site.mask), Odds::Even, || self.store_ramp(site, &data, false), partly),
-                };
-                w.either(self.holds(site.address), Odds::Likely, contiguous, anywhere);
+                let ramp = |masked| self.store_ramp(site, &data, masked);
+                self.contiguously(site, step == 1, || ramp(false), || ramp(true), anywhere)
             }
-            _ => drop(anywhere()),
-        }
+            _ => anywhere(),
+        };
+    }
+
+    /// Picks the best form of an access whose address should be a ramp. Only a dense one has a masked form.
+    fn contiguously(
+        &self,
+        site: Site,
+        is_dense: bool,
+        whole: impl FnOnce() -> Operands,
+        masked: impl FnOnce() -> Operands,
+        anywhere: impl FnOnce() -> Operands,
+    ) -> Operands {
+        let (w, holds) = (self.w, self.holds(site.address));
+        // AVX2 cannot mask bytes or halves.
+        let can_mask = is_dense && (site.size() >= 4 || self.vectors == Vectors::Avx512);
+        let is_full = self.is_full(site.mask);
+        let partly = || {
+            if can_mask && is_full.as_constant().is_none() {
+                w.either(holds, Odds::Likely, masked, anywhere)
+            } else {
+                anywhere()
+            }
+        };
+        w.either(self.both(holds, is_full), Odds::Likely, whole, partly)
     }
 
     pub fn atomic(&mut self, value: Value, space: Space, op: AtomicOp) -> Operands {
@@ -204,9 +220,8 @@ impl Emitter<'_> {
         self.parts(mask).into_iter().map(|part| self.flags(part)).collect()
     }
 
-    /// Reads stack memory instead where no lane wants the value.
     fn load_one(&self, site: Site, pointer: Operand, wanted: Operand) -> Operands {
-        let pointer = self.w.select(wanted, pointer, self.buffers[0]);
+        let pointer = self.w.select(wanted, pointer, PTR.named("@zeros"));
         match site.coherent {
             true => self.w.unbundle(self.w.load_as(true, site.element(), pointer, 1)),
             false => {
@@ -217,33 +232,28 @@ impl Emitter<'_> {
 
     fn load_ramp(&self, site: Site, step: u32) -> Operands {
         let (w, lanes) = (self.w, self.lanes());
-        let is_full = self.function.constant(site.mask) == Some(1);
-        let part = |(pointer, mask): (Operand, Operand)| -> Operands {
-            let (ty, units) = (site.unit.vector(lanes), 0..site.units);
+        let part = |pointer| -> Operands {
+            let units = 0..site.units;
             match step {
-                0 => {
-                    let wanted = if is_full { self.scalar(site.mask) } else { w.nonzero(self.part_bits(mask)) };
-                    self.load_one(site, pointer, wanted).into_iter().map(|x| w.splat(x, lanes)).collect()
-                }
-                1 if is_full => units.map(|unit| w.load(ty, w.at(pointer, unit * site.size()), 1)).collect(),
-                1 => {
-                    let args = |unit| [w.at(pointer, unit * site.size()), self.flags(mask), ty.constant(0)];
-                    units.map(|unit| w.intrinsic(ty, "masked.load", &args(unit))).collect()
-                }
+                0 => self.load_one(site, pointer, I1.constant(1)).into_iter().map(|x| w.splat(x, lanes)).collect(),
+                1 => units.map(|unit| w.load(site.unit.vector(lanes), w.at(pointer, unit * site.size()), 1)).collect(),
                 _ => {
                     let all = w.load(site.unit.vector((lanes - 1) * step + site.units as u32), pointer, 1);
                     units.map(|unit| w.shuffle(all, all, (0..lanes).map(|lane| lane * step + unit as u32))).collect()
                 }
             }
         };
-        if step == 1 && site.size() < 4 && self.vectors == Vectors::Avx2 && !is_full {
-            // AVX2 has no masked load of bytes or halves.
-            let whole = |start| w.load(site.unit.vector(lanes), start, 1);
-            let contiguous = || self.starts(site).into_iter().map(whole).collect();
-            return w.either(self.all(site.mask), Odds::Even, contiguous, || self.load_anywhere(site));
-        }
-        let parts: Vec<Operands> = self.starts(site).into_iter().zip(self.parts(site.mask)).map(part).collect();
+        let parts: Vec<Operands> = self.starts(site).into_iter().map(part).collect();
         (0..site.units).flat_map(|unit| parts.iter().map(move |part| part[unit])).collect()
+    }
+
+    fn load_masked(&self, site: Site) -> Operands {
+        let (w, ty) = (self.w, site.unit.vector(self.lanes()));
+        let parts: Vec<_> = self.starts(site).into_iter().zip(self.part_flags(site.mask)).collect();
+        let load = move |start, flags, unit: usize| {
+            w.intrinsic(ty, "masked.load", &[w.at(start, unit * site.size()), flags, ty.constant(0)])
+        };
+        (0..site.units).flat_map(|unit| parts.iter().map(move |&(start, flags)| load(start, flags, unit))).collect()
     }
 
     pub fn gather(&self, unit: Ty, pointers: Operand, flags: Operand) -> Operand {
@@ -254,7 +264,8 @@ impl Emitter<'_> {
     fn load_anywhere(&self, site: Site) -> Operands {
         let w = self.w;
         if site.coherent || site.size() < 4 {
-            return self.each_lane(site, &[], site.units, |pointer, _| {
+            let zeros = Operands::from_elem(site.unit.vector(self.lanes()).constant(0), site.units * self.part_count());
+            return self.each_lane(site, &zeros, site.units, |pointer, _| {
                 w.unbundle(w.load_as(site.coherent, site.element(), pointer, 1))
             });
         }
@@ -270,9 +281,6 @@ impl Emitter<'_> {
 
     fn store_ramp(&self, site: Site, data: &[Operand], masked: bool) -> Operands {
         let (w, lanes, units) = (self.w, self.lanes(), site.units as u32);
-        if masked && site.size() < 4 && self.vectors == Vectors::Avx2 {
-            return self.store_anywhere(site, data);
-        }
         for (part, (start, flags)) in self.starts(site).into_iter().zip(self.part_flags(site.mask)).enumerate() {
             let all = w.concatenate(&data.iter().copied().skip(part).step_by(self.part_count()).collect::<Operands>());
             let interleaved =

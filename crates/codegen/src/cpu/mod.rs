@@ -3,6 +3,7 @@
 //! A wave is split into parts as wide as the CPU's vectors, and one call runs all waves of one workgroup.
 
 mod cross_lane;
+mod guesses;
 mod link;
 mod memory;
 mod program;
@@ -16,7 +17,7 @@ use anyhip_ir::{
     Function,
     passes::{self, Facts},
 };
-use anyhip_llvm::{Machine, Output};
+use anyhip_llvm::{Machine, Output, Passes};
 pub use program::Program;
 
 use crate::{
@@ -26,8 +27,10 @@ use crate::{
 
 /// Our own passes have done the algebra. LLVM's would turn full-width masks back into vectors of bits, which AVX2
 /// has to pack and unpack at every block.
-const PASSES: &str =
-    "function(mem2reg,early-cse<memssa>,instsimplify,simplifycfg,loop-mssa(licm),early-cse<memssa>,adce)";
+const PASSES: Passes = Passes {
+    generic: c"function(mem2reg,early-cse<memssa>,instsimplify)",
+    tuned: c"function(simplifycfg,loop-mssa(licm),early-cse<memssa>,adce)",
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Vectors {

@@ -16,13 +16,14 @@ pub enum Shape {
     Varying,
 }
 
-/// `base + stride * lane`, wrapping.
+/// `base + stride * lane`, wrapping. A boolean's stride is 0.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Ramp {
     pub stride: i64,
     /// One base serves the whole wave. Otherwise each part has its own, as when a wave spans rows of a workgroup.
     pub whole: bool,
-    /// Zero if the ramp is proved. Otherwise it is a guess that an index did not wrap, which is tested at run time.
+    /// Zero if the ramp is proved. Otherwise it is a guess, tested at run time: that an index did not wrap, or that
+    /// a comparison or a clamp came out the same in every lane.
     cost: u32,
     base: Bits,
 }
@@ -51,7 +52,7 @@ impl<'a> Shapes<'a> {
                 let is_phi = function[value].op == Op::Phi;
                 let shape = match uniformity.is_uniform(value) {
                     true => Shape::Uniform,
-                    false if !matches!(function[value].ty, Type::B32 | Type::B64) => Shape::Varying,
+                    false if !matches!(function[value].ty, Type::Bool | Type::B32 | Type::B64) => Shape::Varying,
                     false => if is_phi { shapes.of_phi(value) } else { shapes.of_operation(value) }
                         .map_or(Shape::Varying, Shape::Ramp),
                 };
@@ -79,7 +80,7 @@ impl<'a> Shapes<'a> {
         if ramp.whole { self.function.wave.lanes() } else { self.part }
     }
 
-    /// Whether widening this ramp gives a ramp only if it does not wrap.
+    /// Whether the ramp may wrap, as a signed or as an unsigned number.
     pub fn may_wrap(&self, value: Value, whole: bool) -> bool {
         let Some(ramp) = self.viewed(value, whole) else { return true };
         let top = self.function[value].ty.sign_bit();
@@ -130,9 +131,11 @@ impl<'a> Shapes<'a> {
         let args: Vec<Ramp> = inst.args.iter().map(|&arg| self.viewed(arg, whole)).collect::<Option<_>>()?;
         let (stride, constant) = (|index: usize| args[index].stride, || self.function.constant(inst.args[1]));
         let disjoint = || self.known.get(inst.args[0]).possible & self.known.get(inst.args[1]).possible == 0;
+        // A whole wave of such steps wraps at most once.
+        let is_gentle = args.iter().all(|arg| arg.stride.unsigned_abs() < 1 << 24);
         let mut guess = args.iter().any(|arg| arg.is_guess());
         let stride = match inst.op {
-            Op::Unary(_) | Op::Binary(_) | Op::Convert(_) | Op::Pack | Op::High
+            Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Convert(_) | Op::Pack | Op::High
                 if args.iter().all(|arg| arg.stride == 0) =>
             {
                 0
@@ -153,11 +156,25 @@ impl<'a> Shapes<'a> {
             }
             Op::Unary(Unary::Not) => stride(0).wrapping_neg(),
             Op::Convert(Convert::Truncate) => stride(0),
-            Op::Convert(Convert::ZeroExtend | Convert::SignExtend) if stride(0).unsigned_abs() < 1 << 24 => {
+            Op::Convert(Convert::ZeroExtend | Convert::SignExtend) if is_gentle => {
                 guess |= self.may_wrap(inst.args[0], whole);
                 stride(0)
             }
             Op::Select if stride(1) == stride(2) => stride(1),
+            Op::Select if stride(1) == 0 || stride(2) == 0 => {
+                guess = true;
+                stride(1) | stride(2)
+            }
+            Op::Binary(Binary::MinU | Binary::MinS | Binary::MaxU | Binary::MaxS)
+                if is_gentle && stride(0) * stride(1) == 0 =>
+            {
+                guess = true;
+                stride(0) | stride(1)
+            }
+            Op::Compare(_) if is_gentle && stride(0) != stride(1) => {
+                guess = true;
+                0
+            }
             _ => return None,
         };
         let cost = if guess { args.iter().map(|arg| arg.cost).sum::<u32>() + 1 } else { 0 };

@@ -3,7 +3,7 @@
 //! A uniform value is one scalar and a varying one a vector for each part. A ramp is its bases, followed for a guess
 //! by whether it holds. Booleans that vary are masks in the CPU's own form.
 
-use anyhip_ir::{Block, Convert, Function, Input, Op, Type, Value, analysis::Liveness, launch::Dispatch};
+use anyhip_ir::{Block, Function, Input, Op, Type, Value, analysis::Liveness, launch::Dispatch};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use super::{
@@ -181,20 +181,15 @@ impl<'a> Emitter<'a> {
     /// A vector for each part.
     pub fn parts(&self, value: Value) -> Operands {
         let (w, ty) = (self.w, self.function[value].ty);
+        let spread =
+            |x| w.splat(if ty == Type::Bool { w.cast("sext", x, self.mask_type().scalar()) } else { x }, self.lanes());
         match self.shapes.of(value) {
             Shape::Varying => self.held(value),
-            Shape::Uniform => {
-                let x = self.scalar(value);
-                let vector = w.splat(
-                    if ty == Type::Bool { w.cast("sext", x, self.mask_type().scalar()) } else { x },
-                    self.lanes(),
-                );
-                Operands::from_elem(vector, self.part_count())
-            }
+            Shape::Uniform => Operands::from_elem(spread(self.scalar(value)), self.part_count()),
             Shape::Ramp(ramp) if ramp.is_guess() => self.on_vectors(value),
+            Shape::Ramp(Ramp { stride: 0, .. }) => self.bases(value, false).into_iter().map(spread).collect(),
             Shape::Ramp(ramp) => {
-                let bases: Operands =
-                    self.bases(value, ramp.whole).into_iter().map(|base| w.splat(base, self.lanes())).collect();
+                let bases: Operands = self.bases(value, ramp.whole).into_iter().map(spread).collect();
                 let part = |part: usize| {
                     let first = if ramp.whole { part as u32 * self.lanes() } else { 0 };
                     let steps = (first..first + self.lanes()).map(|lane| ramp.stride.wrapping_mul(lane.into()) as u64);
@@ -226,18 +221,11 @@ impl<'a> Emitter<'a> {
             |index| self.arithmetic().apply(inst.op, inst.ty, &args.iter().map(|arg| arg[index]).collect::<Operands>());
         let mut held: Operands = (0..self.base_count(ramp)).map(base).collect();
         if ramp.is_guess() {
-            let mut holds = inst.args.iter().fold(I1.constant(1), |all, &arg| self.both(all, self.holds(arg)));
-            if matches!(inst.op, Op::Convert(Convert::ZeroExtend | Convert::SignExtend))
-                && self.shapes.may_wrap(inst.args[0], ramp.whole)
-            {
-                // It does not wrap if the last lane widens to where the ramp puts it.
-                let length = (ramp.stride * i64::from(self.shapes.span(ramp) - 1)) as u64;
-                for (&narrow, &wide) in args[0].iter().zip(&held) {
-                    let last = self.arithmetic().apply(inst.op, inst.ty, &[self.w.with("add", narrow, length)]);
-                    holds = self.both(holds, self.w.compare("icmp eq", last, self.w.with("add", wide, length)));
-                }
-            }
-            held.push(holds);
+            let inherited = inst.args.iter().map(|&arg| self.holds(arg));
+            let at = |index| args.iter().map(|arg| arg[index]).collect::<Operands>();
+            let own: Operands =
+                (0..held.len()).map(|index| self.test_guess(value, ramp, &at(index), held[index])).collect();
+            held.push(inherited.chain(own).fold(I1.constant(1), |all, holds| self.both(all, holds)));
         }
         held
     }

@@ -13,11 +13,19 @@ use anyhip_ir::{
     launch::Dispatch,
     passes::{self, Facts},
 };
-use anyhip_llvm::{Machine, Output};
+use anyhip_llvm::{Machine, Output, Passes};
 
 use crate::{
     Error,
     bounds::{Scratch, place_accesses},
+};
+
+/// The generic passes learn that a thread's own mask holds inside its branches, and turn the AMD compiler's
+/// flag-setting control flow back into plain jumps. LLVM threads no jump once it knows that the target is a GPU.
+const PASSES: Passes = Passes {
+    generic: c"function(sroa,early-cse,instcombine<no-verify-fixpoint>,gvn,correlated-propagation,\
+               instcombine<no-verify-fixpoint>,jump-threading)",
+    tuned: c"default<O3>",
 };
 
 pub const ENTRY: &std::ffi::CStr = c"kernel";
@@ -54,5 +62,5 @@ pub fn compile(function: &Function, facts: &Facts, capability: u32) -> Result<St
     };
     // PTX 8.1 is the first to take parameters above 4 KiB.
     let machine = Machine { triple: "nvptx64-nvidia-cuda", processor, features: "+ptx81" };
-    Ok(String::from_utf8_lossy(&machine.compile(&source, "default<O3>", Output::Assembly)?).into_owned())
+    Ok(String::from_utf8_lossy(&machine.compile(&source, PASSES, Output::Assembly)?).into_owned())
 }

@@ -6,7 +6,7 @@ use crate::{Binary, Build, Dimension, Input, Op, Space, Type, Value};
 impl Simplifier {
     pub(super) fn access(&self, op: Op, ty: Type, args: &[Value]) -> Option<Value> {
         if op.space().is_some() && self.constant_of(args[0]) == Some(0) && !matches!(ty, Type::Words(_)) {
-            return Some(self.undefined(if ty == Type::Void { Type::B32 } else { ty }));
+            return Some(self.constant(if ty == Type::Void { Type::B32 } else { ty }, 0));
         }
         match op {
             Op::Load(access) if ty == Type::B32 && access.space == Space::Global => {
@@ -19,7 +19,7 @@ impl Simplifier {
     pub(super) fn loaded_word(&self, loaded: Value, word: u8) -> Option<Value> {
         let inst = self.function()[loaded].clone();
         match inst.op {
-            Op::Load(_) if self.constant_of(inst.args[0]) == Some(0) => Some(self.undefined(Type::B32)),
+            Op::Load(_) if self.constant_of(inst.args[0]) == Some(0) => Some(self.u32(0)),
             Op::Load(access) if access.space == Space::Global => {
                 self.launch_bytes(inst.args[1], 4 * u32::from(word), 4)
             }
