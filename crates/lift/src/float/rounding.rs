@@ -85,3 +85,75 @@ fn two_sum(b: &Builder, x: Value, y: Value) -> (Value, Value) {
     let y_part = b.fsub(sum, x);
     (sum, b.fadd(b.fsub(x, b.fsub(sum, y_part)), b.fsub(y, y_part)))
 }
+
+#[cfg(test)]
+mod tests {
+    use anyhip_ir::{Function, WaveSize};
+
+    use super::*;
+
+    const DIRECTED: [Rounding; 3] = [Rounding::Up, Rounding::Down, Rounding::TowardZero];
+
+    /// The builder works out operations on constants.
+    fn evaluate(rounding: Rounding, op: Op, ty: Type, args: &[(Type, u64)]) -> u64 {
+        let b = Builder::new(Function::new("test", WaveSize::W32, 0));
+        let args: Vec<_> = args.iter().map(|&(ty, bits)| b.constant(ty, bits)).collect();
+        b.constant_of(rounded(&b, rounding, op, ty, &args).unwrap()).unwrap()
+    }
+
+    fn on_f32(rounding: Rounding, op: Op, args: &[f32]) -> f32 {
+        let args: Vec<_> = args.iter().map(|x| (Type::B32, x.to_bits().into())).collect();
+        f32::from_bits(evaluate(rounding, op, Type::B32, &args) as u32)
+    }
+
+    /// Keeps the 24 leading bits of an integer.
+    fn round_exact(rounding: Rounding, exact: i128) -> f32 {
+        let unit = 1 << (128 - exact.unsigned_abs().leading_zeros()).saturating_sub(24);
+        let below = exact.div_euclid(unit) * unit;
+        let up = rounding == Rounding::Up || (rounding == Rounding::TowardZero && exact < 0);
+        (if up && below != exact { below + unit } else { below }) as f32
+    }
+
+    #[test]
+    fn results_match_exact_integers() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for rounding in DIRECTED.into_iter().cycle().take(6000) {
+            let [x, y, z] = [30, 30, 90].map(|range| random.i128(-1 << 23..1 << 23) << random.u32(..range));
+            let floats = [x, y, z].map(|integer| integer as f32);
+            let cases = [
+                (Op::Binary(Binary::FAdd), 2, x + y),
+                (Op::Binary(Binary::FSub), 2, x - y),
+                (Op::Binary(Binary::FMul), 2, x * y),
+                (Op::Fma, 3, x * y + z),
+            ];
+            for (op, count, exact) in cases {
+                assert_eq!(on_f32(rounding, op, &floats[..count]), round_exact(rounding, exact), "{op:?} {floats:?}");
+            }
+            let integer = random.i32(..);
+            let converted =
+                evaluate(rounding, Op::Convert(Convert::SignedToFloat), Type::B32, &[(Type::B32, integer as u64)]);
+            assert_eq!(f32::from_bits(converted as u32), round_exact(rounding, integer.into()));
+        }
+    }
+
+    #[test]
+    fn overflow_underflow_and_zeros() {
+        let each = |op, args: &[f32]| DIRECTED.map(|rounding| on_f32(rounding, Op::Binary(op), args).to_bits());
+        let bits = |floats: [f32; 3]| floats.map(f32::to_bits);
+        assert_eq!(each(Binary::FMul, &[f32::MAX, 2.0]), bits([f32::INFINITY, f32::MAX, f32::MAX]));
+        assert_eq!(each(Binary::FMul, &[f32::INFINITY, 2.0]), bits([f32::INFINITY; 3]));
+        assert_eq!(each(Binary::FMul, &[-1e-30, 1e-30]), [1 << 31, 1 << 31 | 1, 1 << 31]);
+        assert_eq!(each(Binary::FSub, &[1.0, 1.0]), bits([0.0, -0.0, 0.0]));
+
+        let to_f16 = |x: f32| {
+            DIRECTED.map(|it| evaluate(it, Op::Convert(Convert::Float), Type::B16, &[(Type::B32, x.to_bits().into())]))
+        };
+        assert_eq!(to_f16(-1.0001), [0xbc00, 0xbc01, 0xbc00]);
+        let add = |x: f64, y: f64| {
+            let args = [x, y].map(|x| (Type::B64, x.to_bits()));
+            DIRECTED.map(|rounding| f64::from_bits(evaluate(rounding, Op::Binary(Binary::FAdd), Type::B64, &args)))
+        };
+        assert_eq!(add(1.0, -1e-300), [1.0, 1f64.next_down(), 1f64.next_down()]);
+        assert_eq!(add(f64::MIN, f64::MIN), [f64::MIN, f64::NEG_INFINITY, f64::MIN]);
+    }
+}

@@ -107,7 +107,8 @@ impl Place {
             [b'0', b'x', ..] | [b'-', b'0', b'x', ..] => number(text).map(Self::Literal),
             [b'-' | b'0'..=b'9', ..] if text.contains('.') => text.parse().ok().map(Self::Float),
             [b'-' | b'0'..=b'9', ..] => text.parse().ok().map(Self::Integer),
-            _ if text.starts_with("hwreg(") || text.starts_with("sendmsg(") => Some(Self::Literal(word & 0xffff)),
+            _ if text.starts_with("hwreg(") => Some(Self::Literal(word & 0xffff)),
+            _ if text.starts_with("sendmsg(") => Some(Self::Literal(word & 0xff)),
             _ => match argument_of("gpr_idx", text) {
                 Some(list) => Self::indexed_operands(list),
                 None => Self::named(text),

@@ -179,9 +179,10 @@ impl<'a> Lanes<'a> {
             return self.write_words(&self.split(value));
         }
         let high = self.list(Modifier::OpSel).last_is_set() | self.operand(0)?.high;
-        // gfx9 keeps the other half only in the instructions that it added to gfx8's.
-        let clears =
-            self.family.generation() == 9 && (self.instruction.has_short_form || self.name().contains("_legacy_"));
+        // gfx9 keeps the other half only in the instructions that it added to gfx8's, and in multiply-adds.
+        let from_gfx8 =
+            self.instruction.has_short_form && self.name() != "v_mac_f16" || self.name().contains("_legacy_");
+        let clears = self.family.generation() == 9 && from_gfx8;
         if clears && !high { self.write_words(&self.split(value)) } else { self.write_half(high, value) }
     }
 
