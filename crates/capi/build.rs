@@ -5,6 +5,6 @@ fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libanyhip.so");
     // Its threads and exit handlers outlive a `dlclose`.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
-    // See `process::keep_until_the_end`.
-    println!("cargo::rustc-cdylib-link-arg=-Wl,--wrap=__cxa_atexit");
+    // See `destructors.rs`.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,--wrap=__cxa_atexit,--wrap=__cxa_thread_atexit_impl");
 }

@@ -13,6 +13,7 @@ mod boundary;
 mod calls;
 #[cfg(test)]
 mod coverage;
+mod destructors;
 mod pointer;
 mod process;
 mod types;

@@ -13,13 +13,6 @@ unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
-/// Takes the place of `__cxa_atexit` within this library, so that LLVM's static objects are never destroyed. A compile
-/// thread may be using them at exit, and the program's own exit handlers may still launch kernels.
-#[unsafe(export_name = "__wrap___cxa_atexit")]
-extern "C" fn keep_until_the_end(_destructor: Address, _object: Address, _library: Address) -> c_int {
-    0
-}
-
 extern "C" fn exiting(_status: c_int, _: *mut c_void) {
     // A panic has printed its message, and the process is ending anyway.
     let _ = std::panic::catch_unwind(Runtime::exiting);

@@ -1,6 +1,6 @@
 //! What HIP keeps for each thread.
 //!
-//! Static destructors call HIP after the main thread's thread-local destructors have run. So the state has no
+//! A program's destructors may call HIP after this thread's own thread-local destructors. So the state has no
 //! destructor of its own: a separate guard empties it when its thread ends, and it goes on working afterwards.
 
 use std::cell::{Cell, RefCell};
