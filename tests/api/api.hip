@@ -3,6 +3,7 @@
 #include "harness.h"
 
 #include "cases/abi.h"
+#include "cases/arrays.h"
 #include "cases/bad_input.h"
 #include "cases/capture.h"
 #include "cases/copies.h"

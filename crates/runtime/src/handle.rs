@@ -22,6 +22,7 @@ pub enum Kind {
     Module,
     Function,
     Pool,
+    Array,
     Graph,
     Node,
     Executable,

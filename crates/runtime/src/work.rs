@@ -8,6 +8,7 @@ use crate::graph::Graph;
 use crate::handle::Owned;
 use crate::launch::KernelCall;
 use crate::memory::{Copy, Fill, Reservation};
+use crate::stream::ValueBatch;
 use crate::{Device, Event, Handle, thread};
 
 #[derive(Clone)]
@@ -17,6 +18,7 @@ pub enum Work<'a> {
     Copy(Copy),
     Fill(Fill),
     Host(HostFunction),
+    Values(ValueBatch),
     Record(Handle<Event>, Arc<Event>),
     Wait(Handle<Event>, Arc<Event>),
     // The rest occur only in graphs.
@@ -34,6 +36,7 @@ impl Work<'_> {
             Self::Copy(copy) => Work::Copy(copy),
             Self::Fill(fill) => Work::Fill(fill),
             Self::Host(function) => Work::Host(function),
+            Self::Values(batch) => Work::Values(batch),
             Self::Record(handle, event) => Work::Record(handle, event),
             Self::Wait(handle, event) => Work::Wait(handle, event),
             Self::Empty => Work::Empty,

@@ -158,3 +158,35 @@ CASE(launches_can_be_made_to_block) {
     append<<<1, 1, 0, stream>>>(number, 3);
     EQUAL(*number, 3);
 }
+
+CASE(streams_wait_on_and_write_values) {
+    hipStream_t waiter = new_stream(hipStreamNonBlocking), writer = new_stream(hipStreamNonBlocking);
+    uint64_t* word = on_device<uint64_t>();
+    int* number = pinned();
+    append<<<1, 1>>>(number, 0);
+    struct { unsigned condition; uint64_t value, mask, before, after; } waits[] = {
+        {hipStreamWaitValueGte, 0x50, 0xf0, 0x14f, 0x50},
+        {hipStreamWaitValueEq, 1ull << 40, ~0ull, 0, 1ull << 40},
+        {hipStreamWaitValueAnd, 0x6, 0x3, 0x5, 0x2},
+        {hipStreamWaitValueNor, 0x3, 0xf, 0xc, 0x4},
+    };
+    for (auto [condition, value, mask, before, after] : waits) {
+        OK(hipStreamWriteValue64(waiter, word, before, 0));
+        OK(hipStreamSynchronize(waiter)), OK(hipStreamSynchronize(nullptr));
+        *number = 0;
+        OK(hipStreamWaitValue64(waiter, word, value, condition, mask));
+        append<<<1, 1, 0, waiter>>>(number, 2);
+        Gate(writer).open_soon();
+        append<<<1, 1, 0, writer>>>(number, 1);
+        OK(hipStreamWriteValue64(writer, word, after, 0));
+        OK(hipStreamSynchronize(waiter));
+        EQUAL(*number, 12);
+    }
+
+    hipStreamBatchMemOpParams batch[2] = {};
+    batch[0].writeValue = {hipStreamMemOpWriteValue32, (char*)word + 4, {9}};
+    batch[1].waitValue = {hipStreamMemOpWaitValue32, word, {4}, hipStreamWaitValueEq};
+    OK(hipStreamBatchMemOp(nullptr, 2, batch, 0));
+    EQUAL(fetch(word), 9ull << 32 | 4);
+    FAILS(hipStreamWriteValue32(nullptr, batch, 0, 0), InvalidValue);
+}

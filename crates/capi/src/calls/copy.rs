@@ -35,7 +35,7 @@ pub fn linear(to: Address, from: Address, bytes: u64, kind: u32) -> Result<Copy>
 }
 
 /// The driver-style calls say in their names that a device is involved.
-fn with_device(to: Address, from: Address, bytes: u64) -> Result<Copy> {
+pub fn with_device(to: Address, from: Address, bytes: u64) -> Result<Copy> {
     Copy::linear(to, from, bytes, Direction::DeviceToDevice)
 }
 

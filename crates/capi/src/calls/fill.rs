@@ -6,6 +6,11 @@ use anyhip_runtime::memory::{Fill, Place};
 use super::copy_pitched::place;
 use super::prelude::*;
 
+/// The 2D driver-style fills are documented as counting elements, but AMD's runtime and its tests count bytes.
+fn rows_of_bytes(to: Address, pitch: u64, pattern: Pattern, width: u64, height: u64) -> Result<Fill> {
+    rows(to, pitch, pattern, width / pattern.bytes(), height)
+}
+
 /// The width counts patterns.
 pub fn rows(to: Address, pitch: u64, pattern: Pattern, width: u64, height: u64) -> Result<Fill> {
     let extent = Extent { width, height, depth: 1 };
@@ -75,7 +80,7 @@ exports!(
 
     #[export(hipMemsetD2D16, 7.1, synchronous)]
     fn rows_16(call: Call, to: Address, pitch: u64, value: u16, width: u64, height: u64) -> Result<()> {
-        call.perform(rows(to, pitch, Pattern::U16(value), width, height)?)
+        call.perform(rows_of_bytes(to, pitch, Pattern::U16(value), width, height)?)
     }
 
     #[export(hipMemsetD2D16Async, 7.1)]
@@ -88,12 +93,12 @@ exports!(
         height: u64,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        call.enqueue(rows(to, pitch, Pattern::U16(value), width, height)?, stream)
+        call.enqueue(rows_of_bytes(to, pitch, Pattern::U16(value), width, height)?, stream)
     }
 
     #[export(hipMemsetD2D32, 7.1, synchronous)]
     fn rows_32(call: Call, to: Address, pitch: u64, value: u32, width: u64, height: u64) -> Result<()> {
-        call.perform(rows(to, pitch, Pattern::U32(value), width, height)?)
+        call.perform(rows_of_bytes(to, pitch, Pattern::U32(value), width, height)?)
     }
 
     #[export(hipMemsetD2D32Async, 7.1)]
@@ -106,7 +111,7 @@ exports!(
         height: u64,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        call.enqueue(rows(to, pitch, Pattern::U32(value), width, height)?, stream)
+        call.enqueue(rows_of_bytes(to, pitch, Pattern::U32(value), width, height)?, stream)
     }
 
     #[export(hipMemset3D, 4.2, synchronous)]

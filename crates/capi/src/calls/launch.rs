@@ -134,6 +134,14 @@ impl hipLaunchParams {
     }
 }
 
+impl<SharedBytes> LaunchConfiguration<SharedBytes> {
+    /// The other attributes are hints.
+    fn is_cooperative(&self) -> Result<bool> {
+        let attributes = self.attributes.slice(self.attribute_count.into())?;
+        Ok(attributes.iter().any(|it| it.id == launch_attribute::COOPERATIVE && it.value[0] as u32 != 0))
+    }
+}
+
 exports!(
     #[export(__hipPushCallConfiguration, 4.2, no_device)]
     #[export(hipConfigureCall, 4.2, no_device)]
@@ -285,6 +293,32 @@ exports!(
         let (grid, block) = (Grid::WorkItems([items_x, items_y, items_z]), [block_x, block_y, block_z]);
         let request = Request::of_module(function, grid, block, shared_bytes, arguments)?;
         Request { extra, ..request }.submit_between(call, stream, [start, stop])
+    }
+
+    #[export(hipLaunchKernelExC, 6.5)]
+    fn launch_with_attributes(
+        call: Call,
+        how: In<hipLaunchConfig_t>,
+        kernel: Address,
+        arguments: Pointers,
+    ) -> Result<()> {
+        let how = how.get()?;
+        let request = Request::new(call, kernel, how.grid, how.block, how.shared_bytes, arguments);
+        Request { cooperative: how.is_cooperative()?, ..request }.submit(call, how.stream)
+    }
+
+    #[export(hipDrvLaunchKernelEx, 6.5)]
+    fn launch_function_with_attributes(
+        call: Call,
+        how: In<HIP_LAUNCH_CONFIG>,
+        function: Handle<Function>,
+        arguments: Pointers,
+        extra: Pointers,
+    ) -> Result<()> {
+        let how = how.get()?;
+        let (grid, block) = (Grid::Blocks(how.grid.into()), how.block.into());
+        let request = Request::of_module(function, grid, block, how.shared_bytes.into(), arguments)?;
+        Request { extra, cooperative: how.is_cooperative()?, ..request }.submit(call, how.stream)
     }
 
     #[export(hipExtLaunchMultiKernelMultiDevice, 4.2)]

@@ -113,9 +113,4 @@ exports!(
         total.set_if_wanted(usage.total);
         Ok(())
     }
-
-    #[export(hipCreateChannelDesc, 4.2, no_status)]
-    fn channel_format(_: Call, x: i32, y: i32, z: i32, w: i32, f: u32) -> Result<Plain<hipChannelFormatDesc>> {
-        Ok(Plain(hipChannelFormatDesc { x, y, z, w, f }))
-    }
 );

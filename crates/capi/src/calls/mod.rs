@@ -1,8 +1,11 @@
 //! The exports, by subject. Each function converts its arguments, calls the runtime and converts back.
 
+mod array;
 mod capture;
 mod context;
 mod copy;
+mod copy_array;
+mod copy_batch;
 mod copy_pitched;
 mod device;
 mod error;
@@ -22,6 +25,7 @@ mod pool;
 mod properties;
 mod registration;
 mod stream;
+mod values;
 
 use crate::export::Export;
 
@@ -30,10 +34,11 @@ pub const SECTIONS: &[(&str, &[&[Export]])] = &[
     ("The library", &[library::EXPORTS, error::EXPORTS, registration::EXPORTS]),
     ("Devices", &[device::EXPORTS, properties::EXPORTS]),
     ("Contexts", &[context::EXPORTS]),
-    ("Streams and events", &[stream::EXPORTS, event::EXPORTS]),
+    ("Streams and events", &[stream::EXPORTS, event::EXPORTS, values::EXPORTS]),
     ("Memory", &[memory::EXPORTS, pointer::EXPORTS, managed::EXPORTS]),
     ("Memory pools", &[pool::EXPORTS]),
-    ("Copies", &[copy::EXPORTS, copy_pitched::EXPORTS]),
+    ("Copies", &[copy::EXPORTS, copy_pitched::EXPORTS, copy_batch::EXPORTS]),
+    ("Arrays", &[array::EXPORTS, copy_array::EXPORTS]),
     ("Fills", &[fill::EXPORTS]),
     ("Modules and kernels", &[module::EXPORTS, occupancy::EXPORTS]),
     ("Launches", &[launch::EXPORTS]),

@@ -8,6 +8,8 @@ use anyhip_runtime::module::{Function, Module, registry};
 use super::device::{check_bank_configuration, check_cache_configuration};
 use super::prelude::*;
 
+const ONE_DEVICE: &str = "a library is a module of the current device";
+
 /// The bundle or code object at `start`, which comes with no length. It is borrowed, for as long as the program keeps it.
 pub fn image(start: In<u8>) -> Result<Bytes> {
     start.get()?;
@@ -31,6 +33,7 @@ fn describe(call: Call, function: &Function) -> Result<hipFuncAttributes> {
 
 exports!(
     #[export(hipModuleLoad, 4.2)]
+    #[export(hipLibraryLoadFromFile, 7.2, limited(ONE_DEVICE))]
     fn load_file(call: Call, module: Out<Handle<Module>>, path: Text) -> Result<()> {
         let path = path.path()?;
         module.set_with(|| Module::load_file(call.current_device()?, path))
@@ -40,24 +43,45 @@ exports!(
     #[export(hipModuleLoadData, 4.2)]
     #[export(hipModuleLoadDataEx, 4.2)]
     #[export(hipModuleLoadFatBinary, 7.1)]
+    #[export(hipLibraryLoadData, 7.2, limited(ONE_DEVICE))]
     fn load(call: Call, module: Out<Handle<Module>>, start: In<u8>) -> Result<()> {
         module.set_with(|| Module::load(call.current_device()?, image(start)?))
     }
 
     #[export(hipModuleUnload, 4.2)]
+    #[export(hipLibraryUnload, 7.2)]
     fn unload(_: Call, module: Handle<Module>) -> Result<()> {
         Module::unload(module)
     }
 
     #[export(hipModuleGetFunction, 4.2)]
+    #[export(hipLibraryGetKernel, 7.2)]
     fn function(_: Call, function: Out<Handle<Function>>, module: Handle<Module>, name: Text) -> Result<()> {
         let name = name.name()?;
         function.set_with(|| module.get()?.function(&name))
     }
 
     #[export(hipModuleGetFunctionCount, 7.1)]
+    #[export(hipLibraryGetKernelCount, 7.2)]
     fn function_count(_: Call, count: Out<u32>, module: Handle<Module>) -> Result<()> {
-        count.set_with(|| Ok(module.get()?.function_count()? as u32))
+        count.set_with(|| Ok(module.get()?.function_names()?.len() as u32))
+    }
+
+    #[export(hipLibraryEnumerateKernels, 7.2)]
+    fn functions(_: Call, functions: Out<Handle<Function>>, room: u32, module: Handle<Module>) -> Result<()> {
+        let module = module.get()?;
+        let found = module.function_names()?.take(room as usize).map(|name| module.function(name));
+        functions.set_all(found.collect::<Result<Vec<_>>>()?)
+    }
+
+    #[export(hipKernelGetLibrary, 7.2)]
+    fn module_of(_: Call, module: Out<Handle<Module>>, function: Handle<Function>) -> Result<()> {
+        module.set_with(|| function.get()?.module().ok_or(Status::InvalidHandle.into()))
+    }
+
+    #[export(hipKernelGetName, 7.2)]
+    fn get_name(call: Call, text: Out<Address>, function: Handle<Function>) -> Result<()> {
+        text.set_with(|| Ok(name(call, function)?.0))
     }
 
     #[export(hipModuleGetGlobal, 4.2)]

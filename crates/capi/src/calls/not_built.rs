@@ -9,43 +9,14 @@ fn lacking(what: &str) -> Result<()> {
 }
 
 exports!(
-    #[export(hipArray3DCreate, 4.2, not_built)]
-    #[export(hipArray3DGetDescriptor, 5.6, not_built)]
-    #[export(hipArrayCreate, 4.2, not_built)]
-    #[export(hipArrayDestroy, 4.3, not_built)]
-    #[export(hipArrayGetDescriptor, 5.6, not_built)]
-    #[export(hipArrayGetInfo, 5.6, not_built)]
-    #[export(hipFreeArray, 4.2, not_built)]
     #[export(hipFreeMipmappedArray, 4.2, not_built)]
-    #[export(hipGetChannelDesc, 4.2, not_built)]
     #[export(hipGetMipmappedArrayLevel, 4.2, not_built)]
-    #[export(hipMalloc3DArray, 4.2, not_built)]
-    #[export(hipMallocArray, 4.2, not_built)]
     #[export(hipMallocMipmappedArray, 4.2, not_built)]
-    #[export(hipMemcpy2DArrayToArray, 6.2, not_built)]
-    #[export(hipMemcpy2DFromArray, 4.2, not_built)]
-    #[export(hipMemcpy2DFromArrayAsync, 4.2, not_built)]
-    #[export(hipMemcpy2DFromArrayAsync_spt, 5.3, not_built)]
-    #[export(hipMemcpy2DFromArray_spt, 5.2, not_built)]
-    #[export(hipMemcpy2DToArray, 4.2, not_built)]
-    #[export(hipMemcpy2DToArrayAsync, 4.3, not_built)]
-    #[export(hipMemcpy2DToArrayAsync_spt, 5.3, not_built)]
-    #[export(hipMemcpy2DToArray_spt, 5.2, not_built)]
-    #[export(hipMemcpyAtoA, 6.2, not_built)]
-    #[export(hipMemcpyAtoD, 6.2, not_built)]
-    #[export(hipMemcpyAtoH, 4.2, not_built)]
-    #[export(hipMemcpyAtoHAsync, 6.2, not_built)]
-    #[export(hipMemcpyDtoA, 6.2, not_built)]
-    #[export(hipMemcpyFromArray, 4.2, not_built)]
-    #[export(hipMemcpyFromArray_spt, 5.3, not_built)]
-    #[export(hipMemcpyHtoA, 4.2, not_built)]
-    #[export(hipMemcpyHtoAAsync, 6.2, not_built)]
-    #[export(hipMemcpyToArray, 4.2, not_built)]
     #[export(hipMipmappedArrayCreate, 4.2, not_built)]
     #[export(hipMipmappedArrayDestroy, 4.2, not_built)]
     #[export(hipMipmappedArrayGetLevel, 4.2, not_built)]
-    fn arrays(_: Call) -> Result<()> {
-        lacking("arrays")
+    fn mipmaps(_: Call) -> Result<()> {
+        lacking("mipmapped arrays")
     }
 
     #[export(hipBindTexture, 4.2, not_built)]
@@ -157,19 +128,6 @@ exports!(
         lacking("virtual memory management")
     }
 
-    #[export(hipGraphAddBatchMemOpNode, 6.4, not_built)]
-    #[export(hipGraphBatchMemOpNodeGetParams, 6.4, not_built)]
-    #[export(hipGraphBatchMemOpNodeSetParams, 6.4, not_built)]
-    #[export(hipGraphExecBatchMemOpNodeSetParams, 6.4, not_built)]
-    #[export(hipStreamBatchMemOp, 6.4, not_built)]
-    #[export(hipStreamWaitValue32, 4.4, not_built)]
-    #[export(hipStreamWaitValue64, 4.4, not_built)]
-    #[export(hipStreamWriteValue32, 4.4, not_built)]
-    #[export(hipStreamWriteValue64, 4.4, not_built)]
-    fn stream_values(_: Call) -> Result<()> {
-        lacking("waiting on or writing values in streams")
-    }
-
     #[export(__hipGetPCH, 4.2, not_built)]
     #[export(hipLinkAddData, 6.4, not_built)]
     #[export(hipLinkAddFile, 6.4, not_built)]
@@ -183,25 +141,7 @@ exports!(
         lacking("profiler hooks, precompiled headers or linking")
     }
 
-    #[export(hipDrvLaunchKernelEx, 6.5, not_built)]
-    #[export(hipKernelGetLibrary, 7.2, not_built)]
-    #[export(hipKernelGetName, 7.2, not_built)]
-    #[export(hipLaunchKernelExC, 6.5, not_built)]
-    #[export(hipLibraryEnumerateKernels, 7.2, not_built)]
-    #[export(hipLibraryGetKernel, 7.2, not_built)]
-    #[export(hipLibraryGetKernelCount, 7.2, not_built)]
-    #[export(hipLibraryLoadData, 7.2, not_built)]
-    #[export(hipLibraryLoadFromFile, 7.2, not_built)]
-    #[export(hipLibraryUnload, 7.2, not_built)]
-    #[export(hipMemcpy3DBatchAsync, 7.1, not_built)]
-    #[export(hipMemcpy3DPeer, 7.1, not_built)]
-    #[export(hipMemcpy3DPeerAsync, 7.1, not_built)]
-    #[export(hipMemcpyBatchAsync, 7.1, not_built)]
-    #[export(hipOccupancyAvailableDynamicSMemPerBlock, 7.2, not_built)]
     #[export(hipSetValidDevices, 6.2, not_built)]
-    #[export(hipStreamCopyAttributes, 7.2, not_built)]
-    #[export(hipStreamGetAttribute, 7.1, not_built)]
-    #[export(hipStreamSetAttribute, 7.1, not_built)]
     fn other(_: Call) -> Result<()> {
         lacking("this call")
     }

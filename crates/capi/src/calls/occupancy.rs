@@ -68,4 +68,11 @@ exports!(
         check_flags(flags, NO_CACHING_OVERRIDE)?;
         best_block(call, grid, block, function, shared_bytes, limit)
     }
+
+    #[export(hipOccupancyAvailableDynamicSMemPerBlock, 7.2)]
+    fn spare_shared_memory(call: Call, bytes: Out<u64>, function: Address, blocks: i32, block_size: i32) -> Result<()> {
+        bytes.set_with(|| {
+            Ok(kernel(call, function)?.spare_lds_bytes(blocks.max(0) as u32, block_size.max(0) as u32)?.into())
+        })
+    }
 );

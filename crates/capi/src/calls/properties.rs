@@ -143,15 +143,16 @@ fn attribute_value(call: Call, attribute: u32, ordinal: i32) -> Result<i32> {
         10000 => device.clockInstructionRate,
         10002 => size(device.maxSharedMemoryPerMultiProcessor),
         10011 => device.isLargeBar,
-        // Fine-grained memory.
-        10016 => 1,
+        // Waiting on values in streams, and fine-grained memory.
+        10013 | 10016 => 1,
         10017 => call.device(ordinal)?.description().wall_clock_khz as i32,
         // Compute dies, then vector registers for a work-item.
         10018 if call.abi >= Abi::V7 => 1,
         10019 if call.abi >= Abi::V7 => 256,
-        10020 if call.abi >= Abi::V7 => 0,
-        // What no device has: ECC, textures, virtual memory management, waiting on values and the like.
-        0..=63 | 65..=85 | 89 | 91 | 10012..=10014 => 0,
+        // The nearest NUMA node, and the chip.
+        92 | 10020 if call.abi >= Abi::V7 => 0,
+        // What no device has: ECC, textures, virtual memory management and the like.
+        0..=63 | 65..=85 | 89 | 91 | 10012 | 10014 => 0,
         _ => return unknown("device attribute", attribute),
     })
 }

@@ -5,10 +5,12 @@ use anyhip_runtime::stream::Ordering;
 use anyhip_runtime::work::{HostFunction, Work};
 
 use super::prelude::*;
+use crate::types::launch_attribute::{PRIORITY, WAITING_POLICY};
 
 const NON_BLOCKING: u32 = 1;
 const HIGHEST_PRIORITY: i32 = -1;
 const LOWEST_PRIORITY: i32 = 1;
+const WAITING_POLICIES: std::ops::RangeInclusive<u32> = 1..=4;
 
 type Callback = unsafe extern "C" fn(Handle<Stream>, Status, Address);
 
@@ -148,5 +150,32 @@ exports!(
         // SAFETY: the program gives this function, to be called with these arguments.
         let run = move || unsafe { callback(stream, Status::Success, argument) };
         call.enqueue(Work::Host(HostFunction::new((Address::NULL, argument), run)), stream)
+    }
+
+    #[export(hipStreamGetAttribute, 7.1)]
+    fn attribute(call: Call, stream: Handle<Stream>, attribute: u32, value: Out<u32>) -> Result<()> {
+        match attribute {
+            WAITING_POLICY => {
+                value.set(call.stream(stream)?.waiting_policy.lock().unwrap_or(*WAITING_POLICIES.start()))
+            }
+            PRIORITY => priority(call, stream, value.cast()),
+            _ => unknown("attribute of a stream", attribute),
+        }
+    }
+
+    #[export(hipStreamSetAttribute, 7.1, limited("the policy is kept but not applied"))]
+    fn set_attribute(call: Call, stream: Handle<Stream>, attribute: u32, value: In<u32>) -> Result<()> {
+        let (stream, policy) = (call.stream(stream)?, value.get()?);
+        let known = attribute == WAITING_POLICY && WAITING_POLICIES.contains(&policy);
+        require!(known, InvalidValue, "only the policy for synchronisation can be set, to one of its four values");
+        *stream.waiting_policy.lock() = Some(policy);
+        Ok(())
+    }
+
+    #[export(hipStreamCopyAttributes, 7.2)]
+    fn copy_attributes(call: Call, to: Handle<Stream>, from: Handle<Stream>) -> Result<()> {
+        let policy = *call.stream(from)?.waiting_policy.lock();
+        *call.stream(to)?.waiting_policy.lock() = policy;
+        Ok(())
     }
 );

@@ -1,6 +1,8 @@
 //! Copies in two and three dimensions.
 
 use anyhip_device::Address;
+use anyhip_runtime::Handle;
+use anyhip_runtime::memory::Array;
 
 structures!(
     #[derive(Default)]
@@ -27,10 +29,10 @@ structures!(
 
     #[derive(Default)]
     pub struct hipMemcpy3DParms {
-        pub srcArray: Address,
+        pub srcArray: Handle<Array>,
         pub srcPos: hipPos,
         pub srcPtr: hipPitchedPtr,
-        pub dstArray: Address,
+        pub dstArray: Handle<Array>,
         pub dstPos: hipPos,
         pub dstPtr: hipPitchedPtr,
         pub extent: hipExtent,
@@ -44,14 +46,14 @@ structures!(
         pub srcMemoryType: u32,
         pub srcHost: Address,
         pub srcDevice: Address,
-        pub srcArray: Address,
+        pub srcArray: Handle<Array>,
         pub srcPitch: u64,
         pub dstXInBytes: u64,
         pub dstY: u64,
         pub dstMemoryType: u32,
         pub dstHost: Address,
         pub dstDevice: Address,
-        pub dstArray: Address,
+        pub dstArray: Handle<Array>,
         pub dstPitch: u64,
         pub WidthInBytes: u64,
         pub Height: u64,
@@ -66,7 +68,7 @@ structures!(
         pub srcMemoryType: u32,
         pub srcHost: Address,
         pub srcDevice: Address,
-        pub srcArray: Address,
+        pub srcArray: Handle<Array>,
         pub srcPitch: u64,
         pub srcHeight: u64,
         pub dstXInBytes: u64,
@@ -76,7 +78,7 @@ structures!(
         pub dstMemoryType: u32,
         pub dstHost: Address,
         pub dstDevice: Address,
-        pub dstArray: Address,
+        pub dstArray: Handle<Array>,
         pub dstPitch: u64,
         pub dstHeight: u64,
         pub WidthInBytes: u64,
@@ -96,7 +98,7 @@ pub struct Memcpy3DOfAbi5 {
     pub srcMemoryType: u32,
     pub srcHost: Address,
     pub srcDevice: Address,
-    pub srcArray: Address,
+    pub srcArray: Handle<Array>,
     pub srcPitch: u32,
     pub srcHeight: u32,
     pub dstXInBytes: u32,
@@ -106,7 +108,7 @@ pub struct Memcpy3DOfAbi5 {
     pub dstMemoryType: u32,
     pub dstHost: Address,
     pub dstDevice: Address,
-    pub dstArray: Address,
+    pub dstArray: Handle<Array>,
     pub dstPitch: u32,
     pub dstHeight: u32,
     pub WidthInBytes: u32,

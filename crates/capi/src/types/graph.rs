@@ -71,4 +71,11 @@ structures!(
         pub reserved1: [u64; 29],
         pub reserved2: u64,
     }
+
+    pub struct hipBatchMemOpNodeParams {
+        pub ctx: Address,
+        pub count: u32,
+        pub paramArray: In<[u64; 6]>,
+        pub flags: u32,
+    }
 );

@@ -51,6 +51,14 @@ structures!(
     }
 );
 
+/// `hipLaunchAttributeID`, for launches, kernel nodes and streams.
+pub mod launch_attribute {
+    pub const ACCESS_POLICY_WINDOW: u32 = 1;
+    pub const COOPERATIVE: u32 = 2;
+    pub const WAITING_POLICY: u32 = 3;
+    pub const PRIORITY: u32 = 8;
+}
+
 impl From<dim3> for [u32; 3] {
     fn from(dim3 { x, y, z }: dim3) -> Self {
         [x, y, z]

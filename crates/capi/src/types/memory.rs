@@ -32,12 +32,28 @@ structures!(
         pub reserved: [u8; 56],
     }
 
-    #[derive(Default)]
+    #[derive(Default, PartialEq)]
     pub struct hipChannelFormatDesc {
         pub x: i32,
         pub y: i32,
         pub z: i32,
         pub w: i32,
         pub f: u32,
+    }
+
+    pub struct HIP_ARRAY_DESCRIPTOR {
+        pub Width: u64,
+        pub Height: u64,
+        pub Format: u32,
+        pub NumChannels: u32,
+    }
+
+    pub struct HIP_ARRAY3D_DESCRIPTOR {
+        pub Width: u64,
+        pub Height: u64,
+        pub Depth: u64,
+        pub Format: u32,
+        pub NumChannels: u32,
+        pub Flags: u32,
     }
 );

@@ -16,12 +16,14 @@ macro_rules! structures {
     };
 }
 
+mod abi7;
 mod copy;
 mod device;
 mod graph;
 mod launch;
 mod memory;
 
+pub use abi7::*;
 pub use copy::*;
 pub use device::*;
 pub use graph::*;

@@ -49,6 +49,7 @@ fn describe(work: &Work<'_>) -> (String, String) {
         Work::Wait(event, _) => ("WAIT_EVENT", format!("{event:?}")),
         Work::Allocate(memory, bytes) => ("MEM_ALLOC", format!("{bytes} bytes at {}", memory.address())),
         Work::Free(memory) => ("MEM_FREE", memory.address().to_string()),
+        Work::Values(_) => ("BATCH_MEM_OP", String::new()),
         Work::Empty => ("EMPTY", String::new()),
     };
     (kind.into(), parameters)

@@ -1,6 +1,7 @@
 //! Allocating, freeing and registering memory, and the table that says what an address is.
 
 mod advice;
+mod array;
 mod copy;
 mod fill;
 mod heap;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use anyhip_device::{Address, MemoryKind, MemoryUsage};
 
 pub use advice::{Advice, Hints, Location, advise, hints};
+pub use array::{Array, ArrayShape, Channel};
 pub use copy::{Copy, Direction};
 pub use fill::Fill;
 pub(crate) use heap::{Block, Heap, sizes_that_suit};
@@ -125,6 +127,7 @@ pub(crate) fn free_all(device: &'static Device) {
             Backing::Borrowed => allocation.unpin(),
         }
     }
+    Array::forget_all(device);
     device.pools.reset(device);
     device.heaps().iter().for_each(Heap::trim);
 }

@@ -2,8 +2,8 @@
 
 use anyhip_device::{Address, Extent, Region};
 
-use super::{Allocation, find};
-use crate::{Result, Status, require};
+use super::{Allocation, Array, find};
+use crate::{Handle, Result, Status, require};
 
 /// A box within pitched memory. Every form of copy and fill converts to this and back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,6 +16,8 @@ pub struct Place {
     pub width: u64,
     /// Rows in a slice.
     pub rows: u64,
+    /// The array that this memory is, if any.
+    pub array: Handle<Array>,
 }
 
 /// A place that has been checked against its allocation.
@@ -32,13 +34,15 @@ impl Place {
     }
 
     pub fn pitched(base: Address, pitch: u64, extent: Extent) -> Self {
-        Self { base, position: [0; 3], pitch, width: extent.width, rows: extent.height }
+        Self { base, pitch, width: extent.width, rows: extent.height, ..Self::default() }
     }
 
     /// `extent` is not empty.
     pub(super) fn check(&self, extent: Extent) -> Result<Checked> {
         let Self { base, position: [x, y, z], pitch, rows, .. } = *self;
         require!(!base.is_null(), InvalidValue, "the memory's pointer is null");
+        let in_array = x.saturating_add(extent.width) <= pitch && y.saturating_add(extent.height) <= rows;
+        require!(self.array.is_null() || in_array, InvalidValue, "the copy runs past the edge of the array");
         require!(extent.width <= pitch, InvalidPitchValue, "the width {} is above the pitch {pitch}", extent.width);
         let is_volume = extent.depth > 1 || z > 0;
         let rows_fit = !is_volume || y.saturating_add(extent.height) <= rows;

@@ -8,10 +8,10 @@ use std::sync::{Arc, OnceLock};
 use anyhip_code_object::Kernel;
 use anyhip_device::LoadedKernel;
 
-use super::Image;
+use super::{Image, Module};
 use crate::handle::object;
 use crate::services::Needs;
-use crate::{Device, Result, limits, require};
+use crate::{Device, Handle, Result, limits, require};
 
 pub struct Function {
     /// Dropped before the image that it lies in.
@@ -61,6 +61,11 @@ impl Function {
 
     pub fn device(&self) -> &'static Device {
         self.image.device
+    }
+
+    /// The module that the program loaded it from, if any.
+    pub fn module(&self) -> Option<Handle<Module>> {
+        self.image.handle.get().copied()
     }
 
     /// Where each of the program's arguments goes in the argument block.
@@ -128,6 +133,17 @@ impl Function {
     pub fn best_occupancy(&self, limit: Option<u32>, dynamic_lds_bytes: u64) -> Result<(u32, u32)> {
         let work_items = self.max_workgroup_size().min(limit.unwrap_or(u32::MAX));
         Ok((work_items, self.resident_on_device(work_items, dynamic_lds_bytes)?))
+    }
+
+    /// The most dynamic LDS with which one compute unit still runs `workgroups` of this size together.
+    pub fn spare_lds_bytes(&self, workgroups: u32, work_items: u32) -> Result<u32> {
+        require!(workgroups != 0, InvalidValue, "the number of blocks is zero");
+        let (mut fits, mut too_much) = (0, self.device().description().max_lds_bytes + 1);
+        while too_much - fits > 1 {
+            let bytes = fits.midpoint(too_much);
+            *(if self.occupancy(work_items, bytes.into())? >= workgroups { &mut fits } else { &mut too_much }) = bytes;
+        }
+        Ok(fits)
     }
 
     pub(crate) fn resident_on_device(&self, work_items: u32, dynamic_lds_bytes: u64) -> Result<u32> {

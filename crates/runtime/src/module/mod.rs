@@ -5,7 +5,7 @@ pub mod registry;
 
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhip_code_object::limits::CONTAINER_BYTES;
 use anyhip_code_object::{Bundle, Bytes, CodeObject, Kernel, KernelKind, SymbolKind};
@@ -29,6 +29,8 @@ struct Image {
     device: &'static Device,
     code: Arc<CodeObject>,
     loaded: Arc<dyn anyhip_device::Module>,
+    /// Unset for the program's own code, which has no handle.
+    handle: OnceLock<Handle<Module>>,
 }
 
 pub struct Module {
@@ -58,7 +60,8 @@ impl Module {
     pub fn load(device: &'static Device, bytes: Bytes) -> Result<Handle<Self>> {
         let module = Self::new(device, bytes)?;
         module.run_all(KernelKind::Init)?;
-        Ok(Handle::new(Arc::new(module)))
+        let image = module.image.clone();
+        Ok(*image.handle.get_or_init(|| Handle::new(Arc::new(module))))
     }
 
     pub fn load_file(device: &'static Device, path: &Path) -> Result<Handle<Self>> {
@@ -86,7 +89,13 @@ impl Module {
         let code = Arc::new(code);
         let loaded = device.backend.load(code.clone())?;
         let allocation = Allocation::new(loaded.base(), code.image_bytes(), MemoryKind::Device, device, Origin::Module);
-        let image = Image { _listed: Listed::new(allocation, Backing::Borrowed), device, code, loaded };
+        let image = Image {
+            _listed: Listed::new(allocation, Backing::Borrowed),
+            device,
+            code,
+            loaded,
+            handle: OnceLock::new(),
+        };
         Ok(Self { image: Arc::new(image), functions: Mutex::default() })
     }
 
@@ -118,8 +127,8 @@ impl Module {
         Ok(functions.entry(name.into()).or_insert(function).handle())
     }
 
-    pub fn function_count(&self) -> Result<usize> {
-        Ok(self.image.code.kernel_names()?.len())
+    pub fn function_names(&self) -> Result<impl ExactSizeIterator<Item = &str>> {
+        Ok(self.image.code.kernel_names()?)
     }
 
     pub fn variable(&self, name: &str) -> Result<Variable> {

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use anyhip_device::{Command, Launch, MemoryKind, Pattern, Priority, Region};
 
-use super::{Ordering, Stream};
+use super::{Ordering, Stream, ValueBatch};
 use crate::launch::{GridRecord, KernelCall};
 use crate::log::{self, Level, Topic};
 use crate::memory::{self, Copy};
 use crate::variables::Serialise;
-use crate::work::Work;
+use crate::work::{HostFunction, Work};
 use crate::{Device, Result, Runtime};
 
 /// When a call that enqueues work returns.
@@ -41,7 +41,9 @@ impl Stream {
                 let Some(command) = fill.command(device) else { return Ok(()) };
                 self.issue(&command, completion == Completion::Sync && fill.host_can_tell())
             }
-            Work::Host(function) => self.issue(&Command::HostCall(function.call.clone()), false),
+            Work::Host(HostFunction { call, .. }) | Work::Values(ValueBatch { call, .. }) => {
+                self.issue(&Command::HostCall(call.clone()), false)
+            }
             Work::Record(_, event) => event.mark(self),
             Work::Wait(_, event) => event.point()?.map_or(Ok(()), |point| self.wait_for(&point)),
             Work::Allocate(memory, _) => {

@@ -3,6 +3,7 @@
 mod busy;
 mod capture;
 mod execute;
+mod values;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 use std::sync::{Arc, OnceLock};
@@ -14,6 +15,7 @@ pub(crate) use busy::BusyStreams;
 pub(crate) use capture::Position;
 pub use capture::{CaptureInfo, CaptureMode, CaptureStatus, refuse_during_capture};
 pub use execute::Completion;
+pub use values::{Condition, ValueBatch, ValueOperation};
 
 use crate::handle::object;
 use crate::memory::Block;
@@ -37,6 +39,8 @@ pub struct Stream {
     priority: Priority,
     /// Recorded only.
     pub compute_unit_mask: OnceLock<Box<[u32]>>,
+    /// Recorded only: every wait spins briefly and then sleeps.
+    pub waiting_policy: Mutex<Option<u32>>,
     /// The tick of the last command whose submission has returned.
     last: AtomicU64,
     /// Whether its device lists it as busy.
@@ -89,6 +93,7 @@ impl Stream {
             ordering,
             priority,
             compute_unit_mask: OnceLock::new(),
+            waiting_policy: Mutex::default(),
             last: AtomicU64::new(0),
             listed: AtomicBool::new(false),
             null_tick_awaited: AtomicU64::new(0),

@@ -4,7 +4,6 @@ use anyhip_runtime::graph::Executable;
 
 use super::*;
 use crate::calls::copy::{from_symbol, linear, to_symbol};
-use crate::calls::copy_pitched::NO_ARRAYS;
 
 fn read_copy<T: Copy>(
     node: Handle<Node>,
@@ -15,7 +14,7 @@ fn read_copy<T: Copy>(
 }
 
 exports!(
-    #[export(hipGraphAddMemcpyNode, 4.3, limited(NO_ARRAYS))]
+    #[export(hipGraphAddMemcpyNode, 4.3)]
     fn add_box(
         _: Call,
         node: NewNode,
@@ -27,12 +26,12 @@ exports!(
         add(node, graph, after, count, copy.get()?.to_copy()?)
     }
 
-    #[export(hipGraphMemcpyNodeSetParams, 4.4, limited(NO_ARRAYS))]
+    #[export(hipGraphMemcpyNodeSetParams, 4.4)]
     fn set_box(_: Call, node: Handle<Node>, copy: In<hipMemcpy3DParms>) -> Result<()> {
         node.get()?.set(copy.get()?.to_copy()?.into())
     }
 
-    #[export(hipGraphExecMemcpyNodeSetParams, 4.5, limited(NO_ARRAYS))]
+    #[export(hipGraphExecMemcpyNodeSetParams, 4.5)]
     fn update_box(
         _: Call,
         executable: Handle<Executable>,
@@ -47,7 +46,7 @@ exports!(
         read_copy(node, copy, hipMemcpy3DParms::of)
     }
 
-    #[export(hipDrvGraphAddMemcpyNode, 5.6, [6, 7], limited(NO_ARRAYS))]
+    #[export(hipDrvGraphAddMemcpyNode, 5.6, [6, 7])]
     fn add_driver_box(
         call: Call,
         node: NewNode,
@@ -59,12 +58,12 @@ exports!(
         add(node, graph, after, count, HIP_MEMCPY3D::read(call, copy)?)
     }
 
-    #[export(hipDrvGraphMemcpyNodeSetParams, 6.0, limited(NO_ARRAYS))]
+    #[export(hipDrvGraphMemcpyNodeSetParams, 6.0)]
     fn set_driver_box(call: Call, node: Handle<Node>, copy: In<HIP_MEMCPY3D>) -> Result<()> {
         node.get()?.set(HIP_MEMCPY3D::read(call, copy)?.into())
     }
 
-    #[export(hipDrvGraphExecMemcpyNodeSetParams, 6.2, limited(NO_ARRAYS))]
+    #[export(hipDrvGraphExecMemcpyNodeSetParams, 6.2)]
     fn update_driver_box(
         call: Call,
         executable: Handle<Executable>,

@@ -4,10 +4,7 @@ use anyhip_runtime::graph::Executable;
 
 use super::*;
 use crate::calls::launch::Request;
-
-const ACCESS_POLICY_WINDOW: u32 = 1;
-const COOPERATIVE: u32 = 2;
-const PRIORITY: u32 = 8;
+use crate::types::launch_attribute::{ACCESS_POLICY_WINDOW, COOPERATIVE, PRIORITY};
 
 /// The arguments are copied: the node keeps none of the program's pointers.
 pub(super) fn kernel_work(call: Call, kernel: In<hipKernelNodeParams>) -> Result<Work<'static>> {

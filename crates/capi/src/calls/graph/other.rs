@@ -1,4 +1,4 @@
-//! Host, event, child and empty nodes, and the calls that take any type of node.
+//! Host, value, event, child and empty nodes, and the calls that take any type of node.
 
 use std::mem::offset_of;
 use std::sync::Arc;
@@ -6,10 +6,12 @@ use std::sync::Arc;
 use anyhip_runtime::Event;
 use anyhip_runtime::graph::Executable;
 use anyhip_runtime::memory::free_node;
+use anyhip_runtime::stream::ValueBatch;
 
 use super::kernel::kernel_work;
 use super::*;
 use crate::calls::stream::host_function;
+use crate::calls::values::{self, POLLED};
 
 // `hipGraphNodeType`.
 const KERNEL: u32 = 0;
@@ -22,10 +24,16 @@ const WAIT: u32 = 6;
 const RECORD: u32 = 7;
 const ALLOCATE: u32 = 10;
 const FREE: u32 = 11;
+const VALUES: u32 = 14;
 
 fn host(given: In<hipHostNodeParams>) -> Result<anyhip_runtime::work::HostFunction> {
     let given = given.get()?;
     host_function(given.r#fn, given.userData)
+}
+
+fn value_batch(given: In<hipBatchMemOpNodeParams>) -> Result<Work<'static>> {
+    let given = given.get()?;
+    values::batch(given.ctx, given.paramArray, given.count, given.flags)
 }
 
 fn event_of_node(event: Handle<Event>) -> Result<Arc<Event>> {
@@ -146,6 +154,42 @@ exports!(
         read(node, event, |work| if let Work::Wait(event, _) = work { Some(*event) } else { None })
     }
 
+    #[export(hipGraphAddBatchMemOpNode, 6.4, limited(POLLED))]
+    fn add_values(
+        _: Call,
+        node: NewNode,
+        graph: Handle<Graph>,
+        after: Nodes,
+        count: u64,
+        batch: In<hipBatchMemOpNodeParams>,
+    ) -> Result<()> {
+        add(node, graph, after, count, value_batch(batch)?)
+    }
+
+    #[export(hipGraphBatchMemOpNodeSetParams, 6.4)]
+    fn set_values(_: Call, node: Handle<Node>, batch: In<hipBatchMemOpNodeParams>) -> Result<()> {
+        node.get()?.set(value_batch(batch)?)
+    }
+
+    #[export(hipGraphExecBatchMemOpNodeSetParams, 6.4)]
+    fn update_values(
+        _: Call,
+        executable: Handle<Executable>,
+        node: Handle<Node>,
+        batch: In<hipBatchMemOpNodeParams>,
+    ) -> Result<()> {
+        executable.get()?.set(node, value_batch(batch)?)
+    }
+
+    #[export(hipGraphBatchMemOpNodeGetParams, 6.4)]
+    fn get_values(_: Call, node: Handle<Node>, batch: Out<hipBatchMemOpNodeParams>) -> Result<()> {
+        read(node, batch, |work| {
+            let Work::Values(ValueBatch { given: (context, operations), .. }) = work else { return None };
+            let (start, count) = (Address::of(operations.as_ptr()), operations.len() as u32);
+            Some(hipBatchMemOpNodeParams { ctx: *context, count, paramArray: start.into(), flags: 0 })
+        })
+    }
+
     #[export(hipGraphAddEmptyNode, 4.4)]
     fn add_empty(_: Call, node: NewNode, graph: Handle<Graph>, after: Nodes, count: u64) -> Result<()> {
         add(node, graph, after, count, Work::Empty)
@@ -182,6 +226,7 @@ exports!(
                 Work::Fill(_) => FILL,
                 Work::Host(_) => HOST,
                 Work::Child(_) => CHILD,
+                Work::Values(_) => VALUES,
                 Work::Empty => EMPTY,
                 Work::Wait(..) => WAIT,
                 Work::Record(..) => RECORD,
