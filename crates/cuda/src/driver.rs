@@ -20,7 +20,7 @@ macro_rules! handles {
         pub struct $name(usize);
     )*};
 }
-handles!(CuContext, CuStream, CuEvent, CuModule, CuFunction, CuLinkState);
+handles!(CuContext, CuStream, CuEvent, CuModule, CuFunction);
 
 pub type CuDevice = c_int;
 
@@ -71,7 +71,6 @@ pub enum JitOption {
     ErrorLogBufferSizeBytes = 6,
 }
 
-pub const JIT_INPUT_PTX: c_uint = 1;
 pub const STREAM_NON_BLOCKING: c_uint = 1;
 pub const STREAM_WAIT_VALUE_GEQ: c_uint = 0;
 pub const EVENT_BLOCKING_SYNC: c_uint = 1;
@@ -209,14 +208,9 @@ functions! {
     cuEventSynchronize(event: CuEvent);
     cuEventElapsedTime(milliseconds: *mut f32, start: CuEvent, end: CuEvent);
 
-    cuLinkCreate_v2(count: c_uint, options: *mut JitOption, values: *mut usize, state: *mut CuLinkState);
-    cuLinkAddData_v2(
-        state: CuLinkState, kind: c_uint, data: *mut u8, bytes: usize, name: *const c_char, count: c_uint,
-        options: *mut JitOption, values: *mut usize
+    cuModuleLoadDataEx(
+        module: *mut CuModule, image: *const u8, count: c_uint, options: *mut JitOption, values: *mut usize
     );
-    cuLinkComplete(state: CuLinkState, cubin: *mut *const u8, bytes: *mut usize);
-    cuLinkDestroy(state: CuLinkState);
-    cuModuleLoadData(module: *mut CuModule, image: *const u8);
     cuModuleUnload(module: CuModule);
     cuModuleGetFunction(function: *mut CuFunction, module: CuModule, name: *const c_char);
     cuFuncGetAttribute(value: *mut c_int, attribute: FunctionAttribute, function: CuFunction);
@@ -263,7 +257,7 @@ impl Driver {
         DRIVER.as_ref().map_err(String::clone)
     }
 
-    pub fn version(&self) -> Outcome<c_int> {
+    fn version(&self) -> Outcome<c_int> {
         // SAFETY: the driver writes one integer.
         output(|version| unsafe { self.cuDriverGetVersion(version) })
     }

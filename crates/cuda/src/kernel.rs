@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::{
-    driver::{CuFunction, CuStream, Driver, output},
+    driver::{CuFunction, CuStream, output},
     jit::{self, Loaded},
     module::Image,
 };
@@ -123,17 +123,16 @@ impl Translated {
 
     fn load(&self, variant: Variant) -> Result<Loaded> {
         let Image { gpu, context, code, .. } = &*self.image;
-        let key = Key::new(code, &self.kernel, (variant, "cubin", gpu.capability, context.enter(Driver::version)?));
-        // SAFETY: the cubin is from `compile`, at once or through the cache, which has checked that it is whole.
-        let load = |cubin: &[u8]| unsafe { jit::load(context, cubin, gpu.max_shared_bytes) };
-        let cached = gpu.cache.get(key).and_then(|cubin| load(&cubin).ok());
+        let key = Key::new(code, &self.kernel, (variant, "ptx", gpu.capability));
+        let load = |ptx: &[u8]| jit::load(context, &self.name, ptx, gpu.max_shared_bytes);
+        let cached = gpu.cache.get(key).and_then(|ptx| load(&ptx).ok());
         gpu.statistics().count_cache_lookup(cached.is_some());
         if let Some(loaded) = cached {
             return Ok(loaded);
         }
-        let cubin = jit::compile(context, &self.name, self.ptx(variant)?)?;
-        gpu.cache.put(key, &cubin);
-        load(&cubin)
+        let ptx = self.ptx(variant)?;
+        gpu.cache.put(key, ptx.as_bytes());
+        load(ptx.as_bytes())
     }
 
     fn ptx(&self, variant: Variant) -> Result<String> {
