@@ -86,6 +86,20 @@ impl Simplifier {
         if x == y {
             return Some(self.bool(matches!(condition, IntCondition::Eq | IntCondition::LeU | IntCondition::LeS)));
         }
+        // The compiler folds two tests against one bound into a minimum or maximum. Apart, each is easier to decide.
+        let (least, most) = match condition {
+            IntCondition::LtS | IntCondition::LeS => (Op::Binary(Binary::MinS), Op::Binary(Binary::MaxS)),
+            _ => (Op::Binary(Binary::MinU), Op::Binary(Binary::MaxU)),
+        };
+        let is_split = |&[a, b]: &[Value; 2]| self.constant_of(b).is_none() && self.is_uniform(a) != self.is_uniform(b);
+        if !matches!(condition, IntCondition::Eq | IntCondition::Ne) {
+            if let Some([a, b]) = self.operands(y, least).filter(is_split) {
+                return Some(self.and(self.compare(condition, x, a), self.compare(condition, x, b)));
+            }
+            if let Some([a, b]) = self.operands(x, most).filter(is_split) {
+                return Some(self.and(self.compare(condition, a, y), self.compare(condition, b, y)));
+            }
+        }
         self.constant_of(y)?;
         let inst = self.function()[x].clone();
         let (then, otherwise) = match (inst.op, &inst.args[..]) {
