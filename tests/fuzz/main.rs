@@ -1,4 +1,4 @@
-//! Differential fuzzing. `FUZZ_ROUND` chooses the seeds; `cargo xtask fuzz` goes through one round after another.
+//! Differential fuzzing. `FUZZ_SEED` chooses the seeds; `cargo xtask fuzz` goes through one round after another.
 //!
 //! Generated C++ is compared with the host's own build, which tests the whole translation. Generated assembly is
 //! compared with the literal interpreter, which tests the passes and back ends on code that no compiler would write.
@@ -25,7 +25,7 @@ const ASSEMBLY_TARGETS: [(Target, u64); 2] = [(Target::new("gfx1100", 32), 32), 
 const INTERPRETED_FACTOR: u64 = 16;
 
 fn main() -> ExitCode {
-    let round: u64 = env::var("FUZZ_ROUND").map_or(0, |round| round.parse().expect("FUZZ_ROUND is a number"));
+    let round: u64 = env::var("FUZZ_SEED").map_or(0, |round| round.parse().expect("FUZZ_SEED is a number"));
     let seeds = move |count: u64| round * count..(round + 1) * count;
     let processor = SOURCE_TARGETS[round as usize % SOURCE_TARGETS.len()];
     let mut trials = on(Engine::TRANSLATORS, "source", move |engine| {

@@ -4,7 +4,8 @@
 //! families at once, and LLVM's assembler picks out those that a processor has.
 //!
 //! Each mnemonic runs on every engine for the first target that has it. Of its other forms and targets a fixed sample
-//! runs, or all if `ALL_CASES` is set.
+//! runs, or all if `ALL_CASES` is set. The exception is CDNA's matrix and small-float instructions, each of which takes
+//! LLVM up to several seconds: the JIT and `ptxas` get a sample of those too.
 
 mod alu;
 mod endings;
@@ -48,7 +49,7 @@ fn main() -> ExitCode {
         for table in 0..TABLES.len() {
             let name = format!("{target}::{}", TABLES[table].0);
             trials.extend(on(Engine::TRANSLATORS, &name, move |engine| {
-                harness::check(target, &chosen(place, table, matches!(engine, Engine::Jit | Engine::Cuda))?, engine)
+                harness::check(target, &chosen(place, table, engine == Engine::Jit)?, engine)
             }));
             trials
                 .push(assembling(&name, move |ptxas| harness::check_ptx(target, &chosen(place, table, true)?, ptxas)));
@@ -76,14 +77,23 @@ fn tested_before(place: usize, table: usize) -> Result<BTreeSet<&'static str>> {
 fn chosen(place: usize, table: usize, compiled: bool) -> Result<Vec<Case>> {
     let (known, mut cases) = (tested_before(place, table)?, accepted(place, table)?);
     // Where a table is small, the wave's size and the family matter to most of it.
-    let small = cases.len() < 100 && TABLES[table].0 != "matrix";
+    let large_code = matches!(TABLES[table].0, "matrix" | "small_float") && place != 0;
+    let small = cases.len() < 100;
     cases.retain(|case| {
         let new = case.subjects().any(|name| !known.contains(name));
         let one_in = match (compiled, new) {
+            (true, _) if large_code && case.operands.iter().any(|operand| operand.ty.words() > 4) => u32::MAX,
+            (true, _) if large_code => 12,
             (_, true) if !case.is_variant => 1,
             (false, _) if new || small => 1,
             (false, _) => 6,
-            (true, _) if small => 3,
+            (true, _) if small => {
+                if place < 2 {
+                    2
+                } else {
+                    8
+                }
+            }
             (true, _) => {
                 if new {
                     12

@@ -29,7 +29,7 @@ pub fn run(options: &Options) -> Result<()> {
         let mut tests = cargo();
         tests.args(["test", "--quiet", "--package", "anyhip-tests", "--test", "fuzz", "--"]).args(&options.filter);
         let again = || format!("to see it again: cargo xtask fuzz --round {round} --minutes 0");
-        tests.env("ANYHIP_DIST", &dist).env("FUZZ_ROUND", round.to_string()).text().with_context(again)?;
+        tests.env("ANYHIP_DIST", &dist).env("FUZZ_SEED", round.to_string()).text().with_context(again)?;
         println!("Round {round} found nothing ({} s so far).", start.elapsed().as_secs());
         if start.elapsed() >= limit {
             break;

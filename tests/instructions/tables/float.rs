@@ -82,6 +82,7 @@ pub fn table(cases: &mut Cases) {
     if !cases.target.flushes {
         division(cases);
         mixed(cases);
+        directed_rounding(cases);
     }
 }
 
@@ -274,5 +275,33 @@ fn mixed(cases: &mut Cases) {
                 }
             });
         }
+    }
+}
+
+/// Toward plus infinity, minus infinity and zero.
+fn directed_rounding(cases: &mut Cases) {
+    type Exact = fn([f64; 3]) -> f64;
+    let operations: [(&str, Exact); 6] = [
+        ("v_add_f32 {=v:f32}, {v:f32}, {v:f32}", |[x, y, _]| fma(32, x, 1.0, y)),
+        ("v_mul_f32 {=v:f32}, {v:f32}, {v:f32}", |[x, y, _]| x * y),
+        ("v_fma_f32 {=v:f32}, {v:f32}, {v:f32}, {v:f32}", |[x, y, z]| fma(32, x, y, z)),
+        ("v_add_f16 {=v:f16}.l, {v:f16}.l, {v:f16}.l", |[x, y, _]| x + y),
+        ("v_cvt_f16_f32 {=v:f16}.l, {v:f32}", |[x, ..]| x),
+        ("v_cvt_f32_f64 {=v:f32}, {v:f64}", |[x, ..]| x),
+    ];
+    for (mode, (text, exact)) in (1..4).flat_map(|mode| operations.map(|operation| (mode, operation))) {
+        let sources = text.matches(',').count();
+        let case =
+            cases.add("s_round_mode", &format!("s_round_mode {}\n{text}\ns_round_mode 0", 5 * mode), move |wave| {
+                for lane in wave.active() {
+                    let source = |place: usize| wave.operand(place).ty.float(wave.element(place, lane, 0));
+                    let (ty, x) = (wave.operand(0).ty, exact([1, 2, 3].map(|place| source(place.min(sources)))));
+                    let (away, size) = (mode == if x > 0.0 { 1 } else { 2 }, ty.round(x).abs());
+                    let bits = ty.encode(x) + u128::from(away && size < x.abs()) - u128::from(!away && size > x.abs());
+                    wave.set_element(0, lane, 0, bits);
+                }
+            });
+        // The sign of a sum that cancels depends on the mode.
+        (case.tolerance, case.is_variant) = (Some(0), mode != 1);
     }
 }

@@ -58,10 +58,6 @@ fn modes(cases: &mut Cases) {
             wave.update(1, |_, _| 0x40_0000);
         });
     }
-    // Two and a half units in the last place round to two.
-    cases.each("s_round_mode", "@ 0\nv_mov_b32 v4, 1.0\nv_add_f32 {=v:b32}, 0x34a00000, v4", |wave| {
-        wave.update(0, |_, _| 0x3f80_0002)
-    });
 }
 
 /// The second reading is a little after the first.
