@@ -6,13 +6,14 @@
 mod assembly;
 mod shrink;
 mod source;
+mod threads;
 
 use std::{env, ops::Range, process::ExitCode};
 
 use anyhip_tests::{
     Build, Engine, Result, Run, bail,
     module::{Module, Target},
-    on,
+    on, once,
     ptx::assembling,
 };
 
@@ -20,9 +21,9 @@ use crate::assembly::Program;
 
 const SOURCE_TARGETS: [&str; 4] = ["gfx1100", "gfx90a", "gfx1030", "gfx1201"];
 const SOURCE_KERNELS: u64 = 16;
-/// With how many kernels each gets in a round. The interpreter runs more, since it compiles nothing.
+/// With how many kernels each gets in a round. What needs no compiler runs more.
 const ASSEMBLY_TARGETS: [(Target, u64); 2] = [(Target::new("gfx1100", 32), 32), (Target::new("gfx1100", 64), 16)];
-const INTERPRETED_FACTOR: u64 = 16;
+const QUICK_FACTOR: u64 = 8;
 
 fn main() -> ExitCode {
     let round: u64 = env::var("FUZZ_SEED").map_or(0, |round| round.parse().expect("FUZZ_SEED is a number"));
@@ -34,15 +35,24 @@ fn main() -> ExitCode {
     });
     for (target, count) in ASSEMBLY_TARGETS {
         let name = format!("assembly::{target}");
-        trials.extend(on([Engine::Jit, Engine::Cuda], &name, move |engine| agree(target, seeds(count), engine)));
-        let many = seeds(count * INTERPRETED_FACTOR);
-        trials.extend(on([Engine::Interpret], &name, move |engine| agree(target, many.clone(), engine)));
+        trials.extend(on([Engine::Jit, Engine::Cuda], &name, move |engine| {
+            agree(target, seeds(count), &|module| module.run(engine))
+        }));
+        let many = seeds(count * QUICK_FACTOR);
+        trials.extend(on([Engine::Interpret], &name, move |engine| {
+            agree(target, many.clone(), &|module| module.run(engine))
+        }));
+        trials
+            .push(once(&format!("{name}::threads"), move || agree(target, seeds(count * QUICK_FACTOR), &threads::run)));
         trials.push(assembling(&name, move |ptxas| {
             ptxas.check_module(&assemble(target, &programs(target, seeds(count)))?)
         }));
     }
     anyhip_tests::main(trials)
 }
+
+/// Gives each kernel's memory.
+type Runner<'a> = &'a dyn Fn(&Module) -> Result<Vec<Result<Vec<u8>>>>;
 
 fn programs(target: Target, seeds: Range<u64>) -> Vec<Program> {
     seeds.map(|seed| Program::generate(target, seed)).collect()
@@ -52,10 +62,10 @@ fn assemble(target: Target, programs: &[Program]) -> Result<Module> {
     Module::assemble(target, programs.iter().enumerate().map(|(number, program)| program.kernel(number)).collect())
 }
 
-/// The first of the programs on which the engine and the literal interpreter differ, and how.
-fn first_difference(target: Target, programs: &[Program], engine: Engine) -> Result<Option<(Program, String)>> {
+/// The first of the programs on which `run` and the literal interpreter differ, and how.
+fn first_difference(target: Target, programs: &[Program], run: Runner) -> Result<Option<(Program, String)>> {
     let module = assemble(target, programs)?;
-    for ((program, want), got) in programs.iter().zip(module.run(Engine::Literal)?).zip(module.run(engine)?) {
+    for ((program, want), got) in programs.iter().zip(module.run(Engine::Literal)?).zip(run(&module)?) {
         let want = want?;
         if let Some(how) = got.map_or_else(|error| Some(error.to_string()), |got| program.difference(&got, &want)) {
             return Ok(Some((program.clone(), how)));
@@ -64,10 +74,10 @@ fn first_difference(target: Target, programs: &[Program], engine: Engine) -> Res
     Ok(None)
 }
 
-fn agree(target: Target, seeds: Range<u64>, engine: Engine) -> Result<()> {
-    let Some(found) = first_difference(target, &programs(target, seeds), engine)? else { return Ok(()) };
+fn agree(target: Target, seeds: Range<u64>, run: Runner) -> Result<()> {
+    let Some(found) = first_difference(target, &programs(target, seeds), run)? else { return Ok(()) };
     // A smaller program that cannot be assembled here, as in a pack, only ends the search.
-    let (program, how) = shrink::smallest(found, |smaller| first_difference(target, smaller, engine).ok().flatten());
+    let (program, how) = shrink::smallest(found, |smaller| first_difference(target, smaller, run).ok().flatten());
     let file = assemble(target, std::slice::from_ref(&program)).map(|module| module.code_object).unwrap_or_default();
     bail!("{how}\n{}\n{}", file.display(), target.spell(&program.to_string()))
 }

@@ -17,7 +17,7 @@ fn main() -> ExitCode {
     anyhip_tests::main(BUILDS.into_iter().flat_map(|(processor, level, compiled)| {
         let name = format!("{processor}_{level}");
         let mut trials = on(Engine::TRANSLATORS, &name, move |engine| {
-            let chosen = if engine == Engine::Jit { compiled } else { &[] };
+            let chosen = if engine == Engine::Jit || (engine, level) == (Engine::Cuda, "O0") { compiled } else { &[] };
             Run::new(program(processor, level)?, engine).args(chosen).launches().map(drop)
         });
         trials.push(assembling(&name, move |ptxas| {

@@ -3,7 +3,7 @@
 //! | registers | use |
 //! |---|---|
 //! | `v0` to `v3` | the work-item's number, four times that, and the addresses of its results and its LDS |
-//! | `v[4:7]`, `s[12:15]` | temporaries within a statement |
+//! | `v[4:7]`, `s[11:15]` | temporaries within a statement |
 //! | `v[8:15]`, `s[16:19]` | data |
 //! | `v16`, `s20` and up | a loop's counter, by depth |
 //! | `s[32:37]`, VCC | lane masks |
@@ -12,6 +12,7 @@
 
 mod control;
 mod data;
+mod index;
 
 use std::fmt;
 
@@ -36,6 +37,7 @@ enum Feature {
     Wide,
     Halves,
     Memory,
+    Indices,
     Lds,
     Scratch,
     Atomics,
@@ -54,7 +56,8 @@ enum Feature {
 
 use Feature::*;
 
-const FEATURES: [(Feature, u8); 13] = [
+const FEATURES: [(Feature, u8); 14] = [
+    (Indices, 50),
     (Floats, 40),
     (Wide, 50),
     (Halves, 30),
@@ -200,6 +203,9 @@ impl Generator {
 
     fn statement(&mut self) -> Piece {
         self.budget = self.budget.saturating_sub(1);
+        if self.has(Indices) && self.random.u8(..5) == 0 {
+            return simple(self.index());
+        }
         loop {
             let nests = self.depth < DEEPEST && self.budget > 0 && self.random.u8(..10) < 4;
             if let Some(piece) = if nests { self.control() } else { self.data().map(simple) } {
