@@ -116,6 +116,24 @@ void host() {
     EXPECT(fetch(filled) == 2 && flags[0] == 1 && flags[1] == 2);
 }
 
+__global__ void speak() {
+    if (threadIdx.x % warpSize == 0) printf(".");
+}
+
+// While the host cannot answer, more and more workgroups start, and each wave holds a packet.
+void crowded_hostcalls() {
+    char* text;
+    size_t length;
+    stdout = open_memstream(&text, &length);
+    flockfile(stdout);
+    for (int count = 0; count < 4; count++) speak<<<24, 1024, 0, new_stream()>>>();
+    usleep(200000);
+    funlockfile(stdout);
+    OK(hipDeviceSynchronize());
+    fflush(stdout);
+    EXPECT(length == 4 * 24 * 32);
+}
+
 int main(int argc, char** argv) {
     CASE(waves);
     CASE(look_back);
@@ -124,5 +142,6 @@ int main(int argc, char** argv) {
     CASE(streams);
     CASE(devices);
     CASE(host);
+    CASE(crowded_hostcalls);
     return 2;
 }

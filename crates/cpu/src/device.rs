@@ -14,18 +14,24 @@ use anyhip_ir::launch::CLOCK_HZ;
 
 use crate::{
     Shared,
+    launch::most_threads,
     machine::Machine,
     module::CpuModule,
     queue::{CpuQueue, CpuTimestamp},
+    residency::Residency,
 };
 
 pub const MAX_THREADS_PER_COMPUTE_UNIT: u32 = 2048;
 pub const MAX_LDS_BYTES: u32 = 64 << 10;
+const MAX_WAVES_PER_GROUP: u32 = 32;
+/// Of those that make hostcalls. More run together if their workgroups are smaller or few.
+const LARGEST_LAUNCHES_AT_ONCE: u32 = 2;
 
 pub struct CpuDevice {
     shared: Arc<Shared>,
     description: Description,
     statistics: Arc<Statistics>,
+    residency: Arc<Residency>,
     device_bytes: AtomicU64,
 }
 
@@ -38,6 +44,7 @@ impl CpuDevice {
             pci: PciAddress { domain: 0, bus: ordinal + 1, device: 0 },
             compute_units: shared.pool.size() as u32,
             max_threads_per_compute_unit: MAX_THREADS_PER_COMPUTE_UNIT,
+            max_resident_waves: LARGEST_LAUNCHES_AT_ONCE * most_threads(&shared.pool) as u32 * MAX_WAVES_PER_GROUP,
             clock_khz: machine.clock_khz,
             wall_clock_khz: (CLOCK_HZ / 1000) as u32,
             memory_bytes: machine.memory_bytes,
@@ -48,7 +55,8 @@ impl CpuDevice {
             shares_host_memory: true,
             host_atomics: true,
         };
-        Self { shared, description, statistics: Arc::default(), device_bytes: AtomicU64::new(0) }
+        let residency = Arc::new(Residency::new(description.max_resident_waves));
+        Self { shared, description, statistics: Arc::default(), residency, device_bytes: AtomicU64::new(0) }
     }
 }
 
@@ -106,6 +114,6 @@ impl Device for CpuDevice {
     }
 
     fn load(&self, code: Arc<CodeObject>) -> Result<Arc<dyn Module>> {
-        Ok(Arc::new(CpuModule::load(self.shared.clone(), self.statistics.clone(), code)?))
+        Ok(Arc::new(CpuModule::load(self.shared.clone(), self.statistics.clone(), self.residency.clone(), code)?))
     }
 }

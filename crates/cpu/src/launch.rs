@@ -41,6 +41,11 @@ const CHUNKS_PER_SHARE: u64 = 4;
 /// Bounds on how long a launch may go without finishing a workgroup before those that yield count as waiting.
 const PATIENCE: Range<Duration> = Duration::from_millis(1)..Duration::from_millis(100);
 
+/// The most threads that one launch has: its helpers, and the one that drives its queue.
+pub fn most_threads(pool: &Pool) -> usize {
+    pool.size() * MAX_RESIDENT_PER_THREAD + 1
+}
+
 /// Memory for the dispatch packet and then the arguments.
 #[derive(Default)]
 pub struct ArgumentBlock(Vec<Line>);
@@ -110,6 +115,10 @@ pub fn run(pool: &Pool, launch: &Launch, block: &mut ArgumentBlock, dispatch_id:
         parts.push(Part { dispatch, form: kernel.form(variant(launch, &dispatch))?, numbers: groups..end });
         groups = end;
     }
+    let _room = (!launch.services.hostcall.is_null()).then(|| {
+        let waves = launch.geometry.work_items_per_workgroup().div_ceil(kernel.kernel.descriptor.wave_size);
+        kernel.module.residency.reserve(pool, waves * groups.min(most_threads(pool) as u64) as u32)
+    });
     let running = Running {
         pool,
         kernel: &kernel,
@@ -256,7 +265,7 @@ impl Running<'_> {
 
 impl Job for Running<'_> {
     fn wanted(&self, helpers: usize) -> usize {
-        let room = (self.pool.size() * MAX_RESIDENT_PER_THREAD).saturating_sub(helpers);
+        let room = most_threads(self.pool).saturating_sub(1 + helpers);
         if self.failure.get().is_some() { 0 } else { self.unstarted().min(room as u64) as usize }
     }
 

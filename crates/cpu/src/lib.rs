@@ -17,6 +17,7 @@ mod memory;
 mod module;
 mod pool;
 mod queue;
+mod residency;
 mod transfer;
 
 use std::sync::Arc;

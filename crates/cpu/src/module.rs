@@ -5,19 +5,25 @@ use std::sync::Arc;
 use anyhip_code_object::{CodeObject, Kernel};
 use anyhip_device::{Address, Error, LoadedKernel, Module, Result, Statistics};
 
-use crate::{Shared, kernel::CpuKernel};
+use crate::{Shared, kernel::CpuKernel, residency::Residency};
 
 pub struct CpuModule {
     pub(crate) shared: Arc<Shared>,
     pub statistics: Arc<Statistics>,
+    pub residency: Arc<Residency>,
     pub code: Arc<CodeObject>,
     base: Address,
 }
 
 impl CpuModule {
-    pub(crate) fn load(shared: Arc<Shared>, statistics: Arc<Statistics>, code: Arc<CodeObject>) -> Result<Self> {
+    pub(crate) fn load(
+        shared: Arc<Shared>,
+        statistics: Arc<Statistics>,
+        residency: Arc<Residency>,
+        code: Arc<CodeObject>,
+    ) -> Result<Self> {
         let bytes = code.image_bytes();
-        let module = Self { base: shared.arena.allocate(bytes)?, shared, statistics, code };
+        let module = Self { base: shared.arena.allocate(bytes)?, shared, statistics, residency, code };
         // SAFETY: the block is new, zeroed and this long.
         let image = unsafe { std::slice::from_raw_parts_mut(module.base.as_ptr(), bytes as usize) };
         module.code.write_image(module.base.0, image).map_err(|error| Error::InvalidCode(error.to_string()))?;

@@ -62,6 +62,7 @@ impl Gpu {
             pci: PciAddress { domain: get(PciDomainId)?, bus: get(PciBusId)?, device: get(PciDeviceId)? },
             compute_units: get(MultiprocessorCount)?,
             max_threads_per_compute_unit: get(MaxThreadsPerMultiprocessor)?,
+            max_resident_waves: get(MultiprocessorCount)? * get(MaxThreadsPerMultiprocessor)?.div_ceil(32),
             clock_khz: get(ClockRate)?,
             wall_clock_khz: (CLOCK_HZ / 1000) as u32,
             memory_bytes,

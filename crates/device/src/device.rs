@@ -53,6 +53,8 @@ pub struct Description {
     pub pci: PciAddress,
     pub compute_units: u32,
     pub max_threads_per_compute_unit: u32,
+    /// The most waves, of all queues together, that can be making hostcalls at once.
+    pub max_resident_waves: u32,
     pub clock_khz: u32,
     /// The rate of the real-time counter that kernels read.
     pub wall_clock_khz: u32,

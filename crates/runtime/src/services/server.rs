@@ -41,7 +41,7 @@ impl Server {
     pub fn start(device: &'static Device) -> Result<Self> {
         let description = device.description();
         // A wave takes a packet without looking whether there is one, so there is one for each wave that can run.
-        let mut buffer = Buffer::new(description.compute_units * description.max_threads_per_compute_unit.div_ceil(32));
+        let mut buffer = Buffer::new(description.max_resident_waves);
         let address = device.backend.register_host(buffer.address(), buffer.bytes())?;
         buffer.prepare(address);
         let messages = Messages::new(limits::PRINTF_BYTES);
