@@ -18,7 +18,17 @@ fn says(outcome: &Outcome, words: &[&str]) -> Result<()> {
 }
 
 fn progress() -> impl Iterator<Item = Trial> {
-    let names = ["waves", "look_back", "spin_lock", "resident_grid", "streams", "devices", "host", "crowded_hostcalls"];
+    let names = [
+        "waves",
+        "look_back",
+        "spin_lock",
+        "resident_grid",
+        "streams",
+        "devices",
+        "host",
+        "crowded_hostcalls",
+        "wake_ups",
+    ];
     names.into_iter().flat_map(|name| [(name, "1"), (name, "3")]).flat_map(|(name, threads)| {
         on(TIERS, &format!("progress::{name}::threads_{threads}"), move |engine| {
             let run = case("progress", name, engine)?.env("ANYHIP_THREADS", threads).env("ANYHIP_DEVICES", "cpu:4");

@@ -1,4 +1,7 @@
 // Work that waits for other work. A failure is a hang.
+#include <random>
+#include <thread>
+
 #include "case.h"
 
 __global__ void relay(unsigned* flag, unsigned turn) {
@@ -134,6 +137,36 @@ void crowded_hostcalls() {
     EXPECT(length == 4 * 24 * 32);
 }
 
+__global__ void step(unsigned* counts, unsigned expected) { atomicCAS(counts + blockIdx.x, expected, expected + 1); }
+
+// One chain of launches, passed from stream to stream. The pauses catch workers as they spin, and as they fall asleep.
+void chain(unsigned seed) {
+    const unsigned groups = 9, steps = 1000;
+    std::minstd_rand random(seed);
+    unsigned* counts = zeroed<unsigned>(groups);
+    hipStream_t streams[] = {new_stream(), new_stream(), new_stream()}, stream = streams[0];
+    hipEvent_t event;
+    OK(hipEventCreate(&event));
+    for (unsigned number = 0; number < steps; number++) {
+        step<<<groups, 1, 0, stream>>>(counts, number);
+        switch (random() % 8) {
+            case 0: usleep(random() % 60); break;
+            case 1: OK(hipStreamSynchronize(stream)); break;
+            case 2: OK(hipLaunchHostFunc(stream, [](void*) {}, nullptr)); break;
+            default:
+                OK(hipEventRecord(event, stream));
+                OK(hipStreamWaitEvent(stream = streams[random() % 3], event, 0));
+        }
+    }
+    for (unsigned group = 0; group < groups; group++) EXPECT(fetch(counts + group) == steps);
+}
+
+void wake_ups() {
+    std::thread other(chain, 1);
+    chain(2);
+    other.join();
+}
+
 int main(int argc, char** argv) {
     CASE(waves);
     CASE(look_back);
@@ -143,5 +176,6 @@ int main(int argc, char** argv) {
     CASE(devices);
     CASE(host);
     CASE(crowded_hostcalls);
+    CASE(wake_ups);
     return 2;
 }
