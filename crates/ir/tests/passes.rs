@@ -134,6 +134,16 @@ fn lanes_that_may_talk_through_memory_stay_in_lockstep_and_meet() {
 }
 
 #[test]
+fn a_chain_of_uniform_loads_that_idle_lanes_rely_on_votes_at_every_link() {
+    for links in [2, 7] {
+        let mut body = "  active: bool = cmp.lt_u lane, n\n  p0: b32 = argument.4\n".to_owned();
+        (0..links).for_each(|link| body += &format!("  p{}: b32 = load.lds.4 active, p{link}\n", link + 1));
+        let function = parsed(&format!("{body}  store.lds.4 live, out, p{links}\n  return"));
+        assert_counts(&passes::lower_for_threads(&function, |_, _| false), &[("any", links)]);
+    }
+}
+
+#[test]
 fn a_carry_chain_is_one_addition_and_its_halves_one_phi() {
     let function = optimised(
         "  jump loop

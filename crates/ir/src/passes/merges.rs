@@ -3,13 +3,13 @@
 //! Each vector write keeps the old value in inactive lanes. A use that only active lanes depend on can read the new
 //! value directly, and where all uses do, the merge and often the old value disappear.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::tidy::Aliases;
 use crate::{
-    Binary, Build, Builder, Function, Op, Type, Value,
+    Binary, Builder, Function, Op, Type, Value,
     analysis::{
-        Masks, Uniformity,
+        Masks,
         demand::{Demands, Observed},
         formula::Formula,
     },
@@ -86,35 +86,4 @@ fn source(masks: &mut Masks, mut value: Value, demand: Formula) -> Value {
         };
     }
     value
-}
-
-/// A load from a uniform address gives every lane the value if any lane is in its mask. Where a lane outside the
-/// mask relies on that, this makes the vote explicit, so that threads can each go by their own mask.
-pub fn expose_load_votes(function: Function) -> Function {
-    let uniformity = Uniformity::new(&function);
-    let is_shared_load = |value: Value| {
-        matches!(function[value].op, Op::Load(_))
-            && uniformity.is_uniform(value)
-            && !uniformity.is_uniform(function[value].args[0])
-    };
-    if !function.values().any(is_shared_load) {
-        return function;
-    }
-    let mut masks = Masks::new(&function);
-    let mut demands = Demands::new(&mut masks);
-    let mut relied_on = FxHashSet::default();
-    for block in function.blocks.keys() {
-        demands.visit(&mut masks, block, |masks, observed, demand| {
-            if let Observed::Result(load) = observed
-                && is_shared_load(load)
-                && let wanted = masks.formulas.and(masks.state(block), demand)
-                && !masks.formulas.implies(wanted, masks.of(function[load].args[0]))
-            {
-                relied_on.insert(load);
-            }
-        });
-    }
-    crate::rewrite(&function, |b, value, inst| {
-        relied_on.contains(&value).then(|| b.push(inst.op, inst.ty, &[b.any(inst.args[0]), inst.args[1]]))
-    })
 }

@@ -4,6 +4,7 @@ mod inductions;
 mod masks;
 mod merges;
 mod scratch;
+mod shared_loads;
 mod simplify;
 mod specialise;
 mod tidy;
@@ -53,7 +54,7 @@ pub fn lower_for_vectors(function: &Function) -> Function {
 /// [`lower`] for a GPU's threads, which keeps the compound operations that it has instructions for.
 pub fn lower_for_threads(function: &Function, keep: impl Fn(Compound, Type) -> bool) -> Function {
     let function = simplify(&expand(function, keep), Pairs::Apart);
-    checked("lower", yields::place_yields(merges::expose_load_votes(function)))
+    checked("lower", yields::place_yields(shared_loads::expose_load_votes(function)))
 }
 
 /// Debug builds verify each pass's result.
