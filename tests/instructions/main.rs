@@ -9,6 +9,7 @@
 
 mod alu;
 mod endings;
+mod grid;
 mod harness;
 mod tables;
 
@@ -45,6 +46,7 @@ static IMPLEMENTED: LazyLock<BTreeSet<&str>> = LazyLock::new(|| anyhip_lift::mne
 fn main() -> ExitCode {
     let mut trials = vec![once("every_instruction_has_a_case", every_instruction_has_a_case)];
     trials.extend(on(Engine::TRANSLATORS, "endings", endings::check));
+    trials.extend(on(Engine::TRANSLATORS, "grid", grid::check));
     for (place, target) in TARGETS.into_iter().enumerate() {
         for table in 0..TABLES.len() {
             let name = format!("{target}::{}", TABLES[table].0);
@@ -113,6 +115,7 @@ fn every_instruction_has_a_case() -> Result<()> {
         missing = &missing - &tested_before(TARGETS.len(), table)?;
     }
     missing.retain(|name| !endings::ENDINGS.iter().any(|(text, _)| text.split(' ').next() == Some(name)));
+    missing.retain(|name| !grid::MNEMONICS.contains(&&**name));
     ensure!(missing.is_empty(), "no case tests {missing:?}");
     Ok(())
 }

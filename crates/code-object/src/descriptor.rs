@@ -87,6 +87,8 @@ pub struct InitialRegisters {
     pub group_id: [Option<u8>; 3],
     /// Whether x is in ttmp9, and y and z in the low and high halves of ttmp7.
     pub group_id_in_ttmp: bool,
+    /// Whether z is given in ttmp7. If not, the compiler reads all of it as y.
+    pub group_z_in_ttmp: bool,
     pub group_info: Option<u8>,
     /// The wave's distance from the base of scratch.
     pub scratch_wave_offset: Option<u8>,
@@ -174,6 +176,7 @@ impl InitialRegisters {
             }),
             group_id: [7, 8, 9].map(|bit| place(&mut system, rsrc2.bit(bit) && !group_id_in_ttmp, 1)),
             group_id_in_ttmp,
+            group_z_in_ttmp: group_id_in_ttmp && rsrc2.bit(9),
             group_info: place(&mut system, rsrc2.bit(10), 1),
             scratch_wave_offset: place(&mut system, rsrc2.bit(0) && !family.has_architected_scratch(), 1),
             item_id_dimensions: (rsrc2.bits(11, 2) as u8 + 1).min(3),

@@ -36,6 +36,21 @@ impl Kernel {
     pub fn hidden_argument(&self, hidden: Hidden) -> Option<&Argument> {
         self.arguments.iter().find(|argument| argument.kind == ArgumentKind::Hidden(hidden))
     }
+
+    /// Where the pointer to a cooperative launch's record goes. A kernel that meets at the hardware's own barrier
+    /// does not list it, but leaves room for it among the other hidden arguments.
+    pub fn grid_sync_offset(&self) -> Option<u32> {
+        let distances = [(Hidden::GridSync, 0), (Hidden::BlockCount(0), 88), (Hidden::GlobalOffset(0), 48)];
+        let offset =
+            distances.into_iter().find_map(|(from, bytes)| Some(self.hidden_argument(from)?.offset + bytes))?;
+        let place = offset..offset + 8;
+        let is_spare = |argument: &Argument| {
+            matches!(argument.kind, ArgumentKind::Hidden(Hidden::GridSync | Hidden::None))
+                || argument.offset + argument.size <= place.start
+                || argument.offset >= place.end
+        };
+        (place.end <= self.argument_bytes && self.arguments.iter().all(is_spare)).then_some(offset)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -31,7 +31,9 @@ impl ArgumentTemplate {
             let start = argument.offset as usize;
             Some((start..start + (argument.size as usize).min(size_of::<u64>()), hidden))
         });
-        Self { bytes: kernel.argument_bytes as usize, hidden: hidden.collect() }
+        let unlisted = kernel.grid_sync_offset().filter(|_| kernel.hidden_argument(Hidden::GridSync).is_none());
+        let unlisted = unlisted.map(|start| (start as usize..start as usize + size_of::<u64>(), Hidden::GridSync));
+        Self { bytes: kernel.argument_bytes as usize, hidden: hidden.chain(unlisted).collect() }
     }
 
     /// The size of the block. Compilers widen loads of it, so a kernel may read up to 64 bytes further.

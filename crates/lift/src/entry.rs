@@ -38,7 +38,8 @@ pub fn set_up_registers(wave: &Wave, kernel: &Kernel) {
     registers.group_id.iter().zip(group).for_each(|(&register, id)| give(register, &[id]));
     let number = wave.input(Input::Wave);
     if registers.group_id_in_ttmp {
-        wave.set(Register::TTMP0.plus(7), wave.or(wave.field(group[1], 0, 16), wave.shl_by(group[2], 16)));
+        let y_and_z = wave.or(wave.field(group[1], 0, 16), wave.shl_by(group[2], 16));
+        wave.set(Register::TTMP0.plus(7), if registers.group_z_in_ttmp { y_and_z } else { group[1] });
         wave.set(Register::TTMP0.plus(8), wave.shl_by(number, 25));
         wave.set(Register::TTMP0.plus(9), group[0]);
     }

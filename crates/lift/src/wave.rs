@@ -21,6 +21,8 @@ pub struct Wave {
     /// How many vector registers are allocated, leaving out accumulators.
     pub vector_registers: usize,
     pub has_scratch: bool,
+    /// Of the pointer to a cooperative launch's record, in the argument block.
+    pub grid_sync_offset: Option<u32>,
     /// Registers with error correction are written whole, so a load into one half clears the other.
     pub half_loads_clear: bool,
     /// Set by arithmetic that cannot be expressed, and makes the current instruction fail.
@@ -59,6 +61,7 @@ impl Wave {
             vector_registers: descriptor.first_accumulator.unwrap_or(descriptor.vgpr_count).min(256) as usize,
             has_scratch: descriptor.scratch_bytes > 0 || descriptor.dynamic_stack,
             half_loads_clear: target.processor.has_sramecc() && target.sramecc != Some(false),
+            grid_sync_offset: kernel.grid_sync_offset(),
             refusal: Cell::new(None),
             size,
             variables: Variables::default(),

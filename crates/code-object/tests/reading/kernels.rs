@@ -105,7 +105,10 @@ fn initial_registers_of_each_kind_of_gpu() {
         registers("gfx1100", "user_sgpr_count 14, enable_private_segment 1"),
         InitialRegisters { group_id: [Some(14), None, Some(15)], ..plain.clone() }
     );
-    assert_eq!(registers("gfx1201", "enable_private_segment 1"), InitialRegisters { group_id_in_ttmp: true, ..plain });
+    assert_eq!(
+        registers("gfx1201", "enable_private_segment 1"),
+        InitialRegisters { group_id_in_ttmp: true, group_z_in_ttmp: true, ..plain }
+    );
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod atomic;
 mod buffer;
 mod flat;
+mod grid_barrier;
 mod lds;
 mod ordering;
 mod scalar;
@@ -16,6 +17,7 @@ use crate::table::Table;
 pub fn define(table: &mut Table) {
     buffer::define(table);
     flat::define(table);
+    grid_barrier::define(table);
     lds::define(table);
     ordering::define(table);
     scalar::define(table);

@@ -175,7 +175,7 @@ impl Wave {
         }
     }
 
-    fn fence(&self, scope: Scope) {
+    pub fn fence(&self, scope: Scope) {
         let scope = if scope == Scope::Device { self.ordering.outer_scope } else { scope };
         let block = self.builder.block();
         self.note(Event::Fence(scope));
