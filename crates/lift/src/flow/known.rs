@@ -43,6 +43,9 @@ struct Fact {
     certain: bool,
 }
 
+/// Past this, spills are not followed.
+const MOST_FACTS: usize = 160;
+
 /// What some registers hold at one instruction. Numbers are followed only while there is an address to add them to.
 #[derive(Clone, Debug, Default)]
 pub struct Known(Vec<(Slot, Fact)>);
@@ -223,7 +226,8 @@ impl Known {
                 return Some(target);
             }
             "v_writelane_b32" => {
-                let pointer = source(1).filter(|fact| matches!(fact.content, Low(_) | High(_)));
+                let pointer =
+                    source(1).filter(|fact| matches!(fact.content, Low(_) | High(_)) && self.len() < MOST_FACTS);
                 self.set(Slot::Lane(first, number(2)?), pointer.map(|fact| Fact { certain: false, ..fact }));
             }
             "v_readlane_b32" => self.set(result, before.get(Slot::Lane(register(1)?, number(2)?))),

@@ -2,7 +2,7 @@
 
 use anyhip_ir::{AtomicOp, Binary, Build, FloatCondition, Type, Value};
 
-use super::transfer::{Layout, Part, Route};
+use super::transfer::{Layout, Part, Policy, Route};
 use crate::{
     step::Step,
     wave::{Wave, Words},
@@ -96,8 +96,8 @@ impl Operation {
     }
 
     /// `data` has the words of each operand. Gives those of the old contents.
-    pub fn apply(&self, b: &Wave, route: &Route, data: &[Value]) -> Words {
-        route.note_atomic(b);
+    pub fn apply(&self, b: &Step, route: &Route, data: &[Value]) -> Words {
+        route.note_atomic(b, Policy::of(b).atomic_returns);
         let operands: Words = data.chunks(data.len() / self.operands()).map(|words| b.join(words)).collect();
         route.gather(b, |part| {
             let ty = b.ty(operands[0]);

@@ -3,8 +3,13 @@
 //! An acquire invalidates a cache, and that becomes a fence where it stands. A release is often no more than a wait
 //! for earlier stores, which barriers and ordinary loads need too. So a wait becomes a fence only where something that
 //! can signal to another workgroup follows it, and the fence goes just before that.
+//!
+//! On gfx9 before gfx942, a release by a plain store is not seen where an unfinished load would explain its wait.
 
-use std::cell::{Cell, RefCell};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeSet,
+};
 
 use anyhip_code_object::{Hidden, Kernel};
 use anyhip_ir::{Block, Build, Builder, Function, Op, Scope, Type};
@@ -42,14 +47,17 @@ pub enum Event {
     Store {
         coherent: bool,
     },
+    ScratchStore,
     /// On global memory.
-    Atomic,
-    /// Any other access.
-    LocalAccess,
+    Atomic {
+        returns: bool,
+    },
+    /// An access to LDS, or a scalar load.
+    OtherAccess,
     /// A wait that only a release or a barrier needs.
     WaitForStores,
-    /// gfx9 has one counter for loads and stores.
-    WaitForAll,
+    /// gfx9 has one counter for loads and stores. This waits for all but the latest few.
+    WaitForAllBut(u32),
     /// A call or a return, around which compilers wait for everything.
     Call,
     Fence(Scope),
@@ -57,49 +65,61 @@ pub enum Event {
 
 /// What may have happened on some path since the last device fence.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct History(u8);
+struct History {
+    stored: bool,
+    updated: bool,
+    /// Stores were waited for.
+    drained: bool,
+    /// Nothing but a release explains the wait. Before gfx942 and gfx12, the store that it guards is a plain one.
+    released: bool,
+    /// If a load may be unfinished, the fewest accesses that have followed it.
+    after_load: Option<u32>,
+}
 
 impl History {
-    const LOADING: u8 = 1;
-    const STORED: u8 = 2;
-    const UPDATED: u8 = 4;
-    /// Stores were waited for.
-    const DRAINED: u8 = 8;
-    /// Nothing but a release explains the wait. Before gfx942 and gfx12, the store that it guards is a plain one.
-    const RELEASED: u8 = 16;
+    /// Bounds how often a history can change.
+    const LONGEST_COUNT: u32 = 15;
 
-    fn has(self, flags: u8) -> bool {
-        self.0 & flags != 0
+    fn either(self, other: Self) -> Self {
+        Self {
+            stored: self.stored | other.stored,
+            updated: self.updated | other.updated,
+            drained: self.drained | other.drained,
+            released: self.released | other.released,
+            after_load: self.after_load.into_iter().chain(other.after_load).min(),
+        }
     }
 
     /// Tells whether a fence must come before the event.
     fn advance(&mut self, event: Event) -> bool {
-        let fence = match event {
-            Event::Atomic | Event::Store { coherent: true } => self.has(Self::DRAINED),
-            Event::Store { .. } => self.has(Self::RELEASED),
+        let needs_fence = match event {
+            Event::Atomic { .. } | Event::Store { coherent: true } => self.drained,
+            Event::Store { .. } => self.released,
             _ => false,
         };
-        if fence {
-            self.0 &= Self::LOADING;
+        if needs_fence || matches!(event, Event::Fence(Scope::Device | Scope::System)) {
+            *self = Self { after_load: self.after_load, ..Self::default() };
         }
         match event {
-            Event::Load => self.0 |= Self::LOADING,
-            Event::Store { .. } => self.0 |= Self::STORED,
-            Event::Atomic => self.0 |= Self::UPDATED | Self::LOADING,
-            Event::LocalAccess => {}
-            Event::WaitForAll if self.has(Self::LOADING) => {
-                self.0 = self.0 & !Self::LOADING | if self.has(Self::STORED) { Self::DRAINED } else { 0 };
+            Event::Store { .. } => self.stored = true,
+            Event::Atomic { .. } => self.updated = true,
+            Event::WaitForAllBut(0) if self.after_load.is_some() => self.drained |= self.stored,
+            Event::WaitForAllBut(0) | Event::WaitForStores if self.stored || self.updated => {
+                (self.drained, self.released) = (true, true);
             }
-            Event::WaitForAll | Event::WaitForStores if self.has(Self::STORED | Self::UPDATED) => {
-                self.0 |= Self::DRAINED | Self::RELEASED;
-            }
-            Event::WaitForAll | Event::WaitForStores => {}
-            // A function starts with a wait that is no release either.
-            Event::Call => self.0 = self.0 & !Self::RELEASED | Self::LOADING,
-            Event::Fence(Scope::Workgroup) => self.0 &= !Self::RELEASED,
-            Event::Fence(_) => self.0 &= Self::LOADING,
+            Event::Call | Event::Fence(_) => self.released = false,
+            _ => {}
         }
-        fence
+        self.after_load = match event {
+            // A function starts with a wait for what its caller may be loading.
+            Event::Load | Event::Atomic { returns: true } | Event::Call => Some(0),
+            Event::Store { .. } | Event::ScratchStore | Event::Atomic { .. } => {
+                self.after_load.map(|count| Self::LONGEST_COUNT.min(count + 1))
+            }
+            Event::WaitForAllBut(latest) => self.after_load.filter(|&count| count < latest),
+            _ => self.after_load,
+        };
+        needs_fence
     }
 }
 
@@ -123,20 +143,18 @@ impl Ordering {
     pub fn place_fences(self, builder: &Builder) {
         let events = self.events.into_inner();
         let events_in = |block| events.get(&block).map_or(&[][..], Vec::as_slice);
-        let waits = |&(_, event): &(usize, Event)| matches!(event, Event::WaitForAll | Event::WaitForStores);
+        let waits = |&(_, event): &(usize, Event)| matches!(event, Event::WaitForAllBut(0) | Event::WaitForStores);
         if !events.values().flatten().any(waits) {
             return;
         }
 
-        // Histories only grow, by at most five flags each.
         let mut histories = FxHashMap::from_iter([(Function::ENTRY, History::default())]);
-        let mut work = std::collections::BTreeSet::from([Function::ENTRY]);
+        let mut work = BTreeSet::from([Function::ENTRY]);
         while let Some(block) = work.pop_first() {
             let mut history = histories[&block];
             events_in(block).iter().for_each(|&(_, event)| _ = history.advance(event));
             for successor in builder.function()[block].terminator.successors() {
-                let old = histories.get(&successor).copied();
-                let new = History(old.unwrap_or_default().0 | history.0);
+                let new = histories.get(&successor).map_or(history, |old| old.either(history));
                 if histories.insert(successor, new) != Some(new) {
                     work.insert(successor);
                 }
@@ -166,10 +184,10 @@ impl Wave {
     /// Called just before the event's operations are added.
     pub fn note(&self, event: Event) {
         let block = self.builder.block();
-        if matches!(event, Event::Load | Event::Store { .. } | Event::Atomic | Event::LocalAccess) {
+        if !matches!(event, Event::WaitForStores | Event::WaitForAllBut(_) | Event::Call | Event::Fence(_)) {
             self.ordering.fenced.set(None);
         }
-        if event != Event::LocalAccess {
+        if event != Event::OtherAccess {
             let place = self.function()[block].body.len();
             self.ordering.events.borrow_mut().entry(block).or_default().push((place, event));
         }

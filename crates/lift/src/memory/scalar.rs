@@ -17,7 +17,7 @@ pub fn define(table: &mut Table) {
         table.define(&format!("s_{{,buffer_}}load_{endings}"), move |step| {
             let route = route(step, step.bool(true), layout.bytes, true)?;
             let coherent = Policy::of(step).coherent_load;
-            step.note(Event::LocalAccess);
+            step.note(Event::OtherAccess);
             step.write_scalars(0, &step.widen_loaded(layout, route.load_unordered(step, coherent)))
         });
     }

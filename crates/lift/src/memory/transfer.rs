@@ -85,7 +85,7 @@ impl Part {
     }
 }
 
-/// Where each lane's access goes. The first part is of the whole width.
+/// Where each lane's access goes. The first part is of the whole width, and is global if any is.
 pub struct Route {
     pub parts: SmallVec<[Part; 3]>,
     /// Whether an active lane may be in no part, and so load zero.
@@ -99,8 +99,13 @@ impl From<Part> for Route {
 }
 
 impl Route {
-    fn is_global(&self) -> bool {
-        self.parts.iter().any(|part| part.space == Space::Global)
+    /// The event that stands for an access: the first if it may reach global memory, the second for scratch.
+    fn event(&self, global: Event, scratch: Event) -> Event {
+        match self.parts[0].space {
+            Space::Global => global,
+            Space::Scratch => scratch,
+            Space::Lds => Event::OtherAccess,
+        }
     }
 
     /// Merges what `access` gives for each part.
@@ -118,7 +123,7 @@ impl Route {
     }
 
     pub fn load(&self, b: &Wave, coherent: bool) -> Words {
-        b.note(if self.parts.iter().all(|part| part.space == Space::Lds) { Event::LocalAccess } else { Event::Load });
+        b.note(self.event(Event::Load, Event::Load));
         self.load_unordered(b, coherent)
     }
 
@@ -128,15 +133,15 @@ impl Route {
     }
 
     pub fn store(&self, b: &Wave, coherent: bool, words: &[Value]) {
-        b.note(if self.is_global() { Event::Store { coherent } } else { Event::LocalAccess });
+        b.note(self.event(Event::Store { coherent }, Event::ScratchStore));
         for part in &self.parts {
             let access = part.access(coherent);
             b.store(access, part.mask, part.address, &words[part.first_word..][..access.words()]);
         }
     }
 
-    pub fn note_atomic(&self, b: &Wave) {
-        b.note(if self.is_global() { Event::Atomic } else { Event::LocalAccess });
+    pub fn note_atomic(&self, b: &Wave, returns: bool) {
+        b.note(self.event(Event::Atomic { returns }, Event::ScratchStore));
     }
 }
 

@@ -74,8 +74,8 @@ fn calls(table: &mut Table) {
 fn waits(table: &mut Table) {
     table.define("s_waitcnt", |step| {
         let [vector_memory, ..] = [Modifier::Vmcnt, Modifier::Expcnt, Modifier::Lgkmcnt].map(|it| step.modifier(it));
-        if step.family.generation() == 9 && vector_memory == Some(0) {
-            step.note(Event::WaitForAll);
+        if let (9, Some(latest)) = (step.family.generation(), vector_memory) {
+            step.note(Event::WaitForAllBut(latest));
         }
         Ok(())
     });

@@ -12,6 +12,16 @@ const SOURCE: &str = r#"
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup")
 KERNEL(release_store) { MINE = 1; __hip_atomic_store(flag, 1, __ATOMIC_RELEASE, AGENT); }
 KERNEL(release_add) { MINE = 1; __hip_atomic_fetch_add(flag + (&MINE - data), 1, __ATOMIC_RELEASE, AGENT); }
+KERNEL(count_and_release) {
+    __hip_atomic_fetch_add(&MINE, 1, __ATOMIC_RELAXED, AGENT);
+    __hip_atomic_store(flag, 1, __ATOMIC_RELEASE, AGENT);
+}
+KERNEL(copy_and_release) {
+    int first = MINE, second = (&MINE)[n];
+    (&MINE)[2 * n] = first;
+    (&MINE)[3 * n] = second;
+    __hip_atomic_store(flag, 1, __ATOMIC_RELEASE, AGENT);
+}
 KERNEL(acquire) { int seen = __hip_atomic_load(flag, __ATOMIC_ACQUIRE, AGENT); MINE += seen; }
 KERNEL(barrier) { MINE = 1; SYNC; flag[&MINE - data] = 2; }
 KERNEL(copy) { for (int i = &MINE - data; i < n; i += 256) data[i] = flag[i]; }
@@ -43,6 +53,8 @@ fn releases_and_acquires_are_fenced_and_nothing_else_is() {
         let expected = [
             ("release_store", "sFs"),
             ("release_add", "sFa"),
+            ("count_and_release", "aFs"),
+            ("copy_and_release", "llssFs"),
             ("acquire", "CFls"),
             ("barrier", "sBs"),
             ("copy", "ls"),
