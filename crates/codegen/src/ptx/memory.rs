@@ -1,6 +1,6 @@
 //! Loads, stores and atomics. AMD's may have any alignment and NVIDIA's fault, so what is not proved is tested.
 
-use anyhip_ir::{Access, Op, Space, Value};
+use anyhip_ir::{Access, Convert, Op, Space, Value};
 
 use super::thread::Thread;
 use crate::{
@@ -10,6 +10,10 @@ use crate::{
 
 /// No access of the GPU is wider.
 const WIDEST: u32 = 16;
+
+fn natural_alignment(access: Access) -> u32 {
+    (1 << access.bytes.trailing_zeros()).min(WIDEST)
+}
 
 impl Thread<'_> {
     /// Gives each lane's words together.
@@ -40,9 +44,15 @@ impl Thread<'_> {
                 self.aligned(access, inst.args[1], lane, &load).into_iter().map(|x| w.resize(x, 32)).collect()
             }
             Op::Store(access) => {
-                let bundle =
-                    w.bundle(&data.iter().map(|&x| w.resize(x, word_type(access.bytes).bits())).collect::<Operands>());
+                // LLVM may fold a truncation into the store, however it reaches it.
+                let may_truncate =
+                    |&arg| matches!(self.function[arg].op, Op::Convert(Convert::Truncate) | Op::Select | Op::Phi);
+                let is_narrowed = access.bytes < 4 || (access.bytes == 4 && inst.args[2..].iter().any(may_truncate));
                 self.aligned(access, inst.args[1], lane, &|alignment| {
+                    let shield = is_narrowed || alignment < natural_alignment(access);
+                    let word =
+                        |&x| w.resize(if shield { self.as_integer(x) } else { x }, word_type(access.bytes).bits());
+                    let bundle = w.bundle(&data.iter().map(word).collect::<Operands>());
                     w.store_as(access.coherent, bundle, pointer(access.space), alignment);
                     Operands::new()
                 })
@@ -60,6 +70,15 @@ impl Thread<'_> {
         }
     }
 
+    /// The same bits, from an integer instruction. When a store is narrower than a register that a float operation
+    /// wrote, the compiler in driver 580 stores the float converted to an integer, not its low bits.
+    fn as_integer(&self, x: Operand) -> Operand {
+        self.w.value(
+            I32,
+            format_args!(r#"call i32 asm "prmt.b32 $0, $1, 0, 0x3210;", "=r,r"({x}) nounwind willreturn memory(none)"#),
+        )
+    }
+
     fn pointer(&self, space: Space, address: Operand, lane: usize) -> Operand {
         match space {
             Space::Global => self.w.cast("inttoptr", address, Ty::pointer(u32::from(!self.sees_parameter))),
@@ -71,7 +90,7 @@ impl Thread<'_> {
     /// Makes the access with the best alignment that its address has.
     fn aligned(&self, access: Access, address: Value, lane: usize, perform: &dyn Fn(u32) -> Operands) -> Operands {
         let w = self.w;
-        let natural = (1 << access.bytes.trailing_zeros()).min(WIDEST);
+        let natural = natural_alignment(access);
         let known = 1 << self.known.get(address).low_zeros().min(WIDEST.ilog2());
         let try_with = |alignment: u32, otherwise: &dyn Fn() -> Operands| {
             let low = w.with("and", w.resize(self.get(address, lane), 32), (alignment - 1).into());
