@@ -45,8 +45,9 @@ impl Thread<'_> {
             }
             Op::Store(access) => {
                 // LLVM may fold a truncation into the store, however it reaches it.
-                let may_truncate =
-                    |&arg| matches!(self.function[arg].op, Op::Convert(Convert::Truncate) | Op::Select | Op::Phi);
+                let may_truncate = |&arg: &Value| {
+                    matches!(self.function[arg].op, Op::Convert(Convert::Truncate) | Op::Select | Op::Phi)
+                };
                 let is_narrowed = access.bytes < 4 || (access.bytes == 4 && inst.args[2..].iter().any(may_truncate));
                 self.aligned(access, inst.args[1], lane, &|alignment| {
                     let shield = is_narrowed || alignment < natural_alignment(access);

@@ -218,7 +218,9 @@ impl Simplifier {
             (Op::Select, &[condition, x, y]) => {
                 self.square_root(condition, x, y).or_else(|| self.choice(condition, x, y))
             }
-            (Op::Binary(_), _) if ty == Type::Bool => None,
+            (Op::Binary(op), &[x, y]) if ty == Type::Bool => {
+                (op == crate::Binary::Xor && self.constant_of(y) == Some(1)).then(|| self.not(x))
+            }
             (Op::Binary(op), &[x, y]) => self.arithmetic(op, ty, x, y).or_else(|| self.float_binary(op, x, y)),
             (Op::Unary(op), &[x]) => self.sign_or_not(op, x),
             (Op::Compare(condition), &[x, y]) => {

@@ -92,7 +92,10 @@ impl Simplifier {
 
     fn kinship(&self, low: Value, high: Value) -> u32 {
         let one_value = self.operands(high, Op::High).is_some_and(|[whole]| self.low(whole) == low)
-            || self.with_constant(high, Binary::ShrS).is_some_and(|(extended, _)| extended == low);
+            || self.with_constant(high, Binary::ShrS).is_some_and(|(extended, _)| extended == low)
+            || self.operands(high, Op::Compound(Compound::AddWithCarry)).is_some_and(|[_, _, carry]| {
+                self.operands(carry, Op::Compound(Compound::CarryOut)).is_some_and(|[x, y, _]| self.add(x, y) == low)
+            });
         let alike = std::mem::discriminant(&self.op(low)) == std::mem::discriminant(&self.op(high));
         4 * u32::from(one_value) + 2 * u32::from(self.is_uniform(low) == self.is_uniform(high)) + u32::from(alike)
     }
