@@ -37,6 +37,7 @@ impl Emitter<'_> {
             {
                 ends_right()
             }
+            Op::High => ends_right(),
             Op::Select if stride(1) != stride(2) => w.with("xor", firsts[0], (stride(1) == 0).into()),
             Op::Binary(Binary::MinU | Binary::MaxU) | Op::Compare(IntCondition::LtU | IntCondition::LeU) => {
                 is_monotonic(false)

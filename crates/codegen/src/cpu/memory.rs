@@ -3,7 +3,10 @@
 //! An access moves one or more units for each lane. By the shape of its address it is a scalar, contiguous vectors,
 //! or a gather; whatever has no vector instruction is a loop over the active lanes. Inactive lanes load zero.
 
-use anyhip_ir::{Access, AtomicOp, Binary, Convert, Function, Op, Space, Type, Value};
+use anyhip_ir::{
+    Access, AtomicOp, Binary, Convert, Function, IntCondition, Op, Space, Type, Value,
+    launch::{LDS_APERTURE, SCRATCH_APERTURE},
+};
 use cranelift_entity::EntitySet;
 
 use super::{
@@ -32,6 +35,20 @@ pub fn wide_loads(function: &Function) -> EntitySet<Value> {
     let mut loads = EntitySet::new();
     loads.extend(function.values().filter_map(|value| Some(loaded_pair(function, value)?.0)));
     loads
+}
+
+/// Whether this is the mask of a flat access's LDS or scratch form. Such pointers are nearly always global.
+fn is_flat(function: &Function, mask: Value) -> bool {
+    let tests_aperture = |&value: &Value| {
+        let is_aperture = |&arg: &Value| {
+            [LDS_APERTURE, SCRATCH_APERTURE].iter().any(|&upper| function.constant(arg) == Some(upper.into()))
+        };
+        function[value].op == Op::Compare(IntCondition::Eq) && function[value].args.iter().any(is_aperture)
+    };
+    let terms = |value: Value| {
+        if function[value].op == Op::Binary(Binary::And) { function[value].args.to_vec() } else { vec![value] }
+    };
+    terms(mask).into_iter().flat_map(terms).any(|term| tests_aperture(&term))
 }
 
 /// What all forms of one access share. Data are listed unit by unit, with each unit's parts together.
@@ -74,6 +91,11 @@ impl Emitter<'_> {
         let loaded = match self.shapes.ramp(site.address) {
             _ if self.shapes.of(value) == Shape::Uniform => {
                 self.load_one(site, self.starts(site)[0], self.any(site.mask))
+            }
+            _ if is_flat(self.function, site.mask) => {
+                let zeros =
+                    || Operands::from_elem(unit.vector(self.lanes()).constant(0), site.units * self.part_count());
+                self.w.either(self.w.with("xor", self.any(site.mask), 1), Odds::Likely, zeros, || self.load_each(site))
             }
             Some(ramp)
                 if let Some(step) =
@@ -129,6 +151,9 @@ impl Emitter<'_> {
         let data: Operands = data.iter().flat_map(|&x| self.parts(x)).map(|x| w.resize(x, unit.bits())).collect();
         let anywhere = || self.store_anywhere(site, &data);
         match self.shapes.ramp(site.address).and_then(|ramp| site.step(ramp)) {
+            _ if is_flat(function, site.mask) => {
+                w.either(w.with("xor", self.any(site.mask), 1), Odds::Likely, Operands::new, anywhere)
+            }
             Some(step) if step == site.units as i64 => {
                 let ramp = |masked| self.store_ramp(site, &data, masked);
                 self.contiguously(site, step == 1, || ramp(false), || ramp(true), anywhere)
@@ -264,10 +289,7 @@ impl Emitter<'_> {
     fn load_anywhere(&self, site: Site) -> Operands {
         let w = self.w;
         if site.coherent || site.size() < 4 {
-            let zeros = Operands::from_elem(site.unit.vector(self.lanes()).constant(0), site.units * self.part_count());
-            return self.each_lane(site, &zeros, site.units, |pointer, _| {
-                w.unbundle(w.load_as(site.coherent, site.element(), pointer, 1))
-            });
+            return self.load_each(site);
         }
         let parts: Vec<_> =
             self.pointers(site.space, site.address).into_iter().zip(self.part_flags(site.mask)).collect();
@@ -277,6 +299,13 @@ impl Emitter<'_> {
                 .map(move |&(pointers, flags)| self.gather(site.unit, w.at(pointers, unit * site.size()), flags))
         };
         (0..site.units).flat_map(unit).collect()
+    }
+
+    fn load_each(&self, site: Site) -> Operands {
+        let zeros = Operands::from_elem(site.unit.vector(self.lanes()).constant(0), site.units * self.part_count());
+        self.each_lane(site, &zeros, site.units, |pointer, _| {
+            self.w.unbundle(self.w.load_as(site.coherent, site.element(), pointer, 1))
+        })
     }
 
     fn store_ramp(&self, site: Site, data: &[Operand], masked: bool) -> Operands {

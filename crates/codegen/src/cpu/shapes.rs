@@ -171,6 +171,10 @@ impl<'a> Shapes<'a> {
                 guess = true;
                 stride(0) | stride(1)
             }
+            Op::High if is_gentle && inst.ty == Type::B32 => {
+                guess = true;
+                0
+            }
             Op::Compare(_) if is_gentle && stride(0) != stride(1) => {
                 guess = true;
                 0
