@@ -18,9 +18,9 @@ inline std::map<std::string, void (*)()>& cases() {
     return all;
 }
 
-#define CASE(name)                                                \
-    static void name();                                           \
-    static const bool name##_listed = (cases()[#name] = name);    \
+#define CASE(name)                                             \
+    static void name();                                        \
+    static const bool name##_listed = (cases()[#name] = name); \
     static void name()
 
 [[gnu::noinline]] inline void expect(long long found, long long wanted, const char* what, const char* file, int line) {
@@ -91,8 +91,12 @@ void on_new_thread(Action action) {
 __global__ void append(int* number, int digit) { *number = *number * 10 + digit; }
 
 // Its arguments are of mixed alignment, and larger than the 4 KiB that HIP promises.
-struct Large { int values[1200]; };
-__global__ void sum_arguments(char a, double b, short c, Large d, int index, double* out) { *out = a + b + c + d.values[index]; }
+struct Large {
+    int values[1200];
+};
+__global__ void sum_arguments(char a, double b, short c, Large d, int index, double* out) {
+    *out = a + b + c + d.values[index];
+}
 
 // Holds a stream until it is opened. Order is tested with this, and never with the clock.
 class Gate {
@@ -103,7 +107,12 @@ public:
     explicit Gate(hipStream_t stream) {
         static int* scratch = pinned();
         append<<<1, 1, 0, stream>>>(scratch, 0);
-        OK(hipLaunchHostFunc(stream, [](void* is_open) { while (!*(std::atomic<bool>*)is_open) usleep(200); }, is_open));
+        OK(hipLaunchHostFunc(
+            stream,
+            [](void* is_open) {
+                while (!*(std::atomic<bool>*)is_open) usleep(200);
+            },
+            is_open));
     }
 
     void open() { *is_open = true; }

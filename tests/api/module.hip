@@ -11,6 +11,21 @@ extern "C" __global__ void scale(int* out, char add, long long factor) {
 
 extern "C" __global__ void sizes(unsigned* out) { out[0] = gridDim.x, out[1] = blockDim.x; }
 
+#ifdef SERVICES
+// Built with -fgpu-allow-device-init and -mprintf-kind=buffered.
+struct Announced {
+    int value;
+    __device__ Announced() : value(offset + 1) {}
+};
+__device__ Announced announced;
+__device__ __attribute__((destructor)) void farewell() { printf("destroyed with %d\n", announced.value); }
+
+extern "C" __global__ void announce(const char* format) {
+    printf("%s has %d and %.1f\n", "the variable", announced.value++, 0.5);
+    printf(format, threadIdx.x + 7);
+}
+#endif
+
 extern "C" hipError_t launch_scale(int* out, int add) {
     scale<<<1, 4>>>(out, add, 2);
     return hipGetLastError();

@@ -1,4 +1,4 @@
-//! What happens around every call: logging, starting the runtime, the capture rule, the last error and the panic barrier.
+//! Around every call: logging, starting the runtime, the capture rule, the last error and the panic barrier.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};

@@ -18,10 +18,12 @@ fn exports_of(abi: Abi) -> impl Iterator<Item = &'static Export> {
 fn page() -> Result<String, std::fmt::Error> {
     let mut page = format!(
         "# API coverage\n\n\
-         Every export of `libamdhip64.so.5`, `.so.6` and `.so.7`, and what anyhip does with it. A call that is not built\n\
-         gives `hipErrorNotSupported` and says so on stderr. [Compatibility](compatibility.md) has the differences in behaviour.\n\n\
+         Every export of `libamdhip64.so.5`, `.so.6` and `.so.7`, and what anyhip does with it.\n\
+         A call that is not built gives `hipErrorNotSupported` and says so on stderr.\n\
+         [Compatibility](compatibility.md) has the differences in behaviour.\n\n\
          This page is made from the table of exports: `{REWRITE}=1 cargo test -p anyhip-capi` rewrites it.\n\n\
-         | ABI | exports | working | working, with a limit | not supported by AMD either | not built |\n|---|---|---|---|---|---|\n"
+         | ABI | exports | working | working, with a limit | not supported by AMD either | not built |\n\
+         |---|---|---|---|---|---|\n"
     );
     for abi in ABIS {
         let count = |wanted: fn(Support) -> bool| exports_of(abi).filter(|export| wanted(export.rules.support)).count();

@@ -101,7 +101,11 @@ impl Rules {
 /// [`Reply`](crate::boundary::Reply). The version node says which ABIs have the export, unless a list such as `[6, 7]`
 /// follows it.
 macro_rules! exports {
-    ($($(#[doc = $doc:literal])* $(#[export $how:tt])+ fn $body:ident $parameters:tt -> Result<$reply:ty> $block:block)*) => {
+    ($(
+        $(#[doc = $doc:literal])*
+        $(#[export $how:tt])+
+        fn $body:ident $parameters:tt -> Result<$reply:ty> $block:block
+    )*) => {
         $($(#[doc = $doc])* #[allow(clippy::too_many_arguments)] fn $body $parameters -> Result<$reply> $block)*
 
         pub const EXPORTS: &[$crate::export::Export] = &[$($(export!($how $body $parameters $reply),)+)*];
@@ -109,7 +113,10 @@ macro_rules! exports {
 }
 
 macro_rules! export {
-    (($name:ident, $node:tt, [$($abi:literal),+] $(, $option:ident $(($value:expr))?)*) $body:ident $parameters:tt $reply:ty) => {{
+    (
+        ($name:ident, $node:tt, [$($abi:literal),+] $(, $option:ident $(($value:expr))?)*)
+        $body:ident $parameters:tt $reply:ty
+    ) => {{
         const RULES: &$crate::export::Rules = &$crate::export::Rules::new(stringify!($name))$(.$option($($value)?))*;
         export!(@shared $body $parameters $reply);
         $crate::export::Export {
@@ -119,7 +126,9 @@ macro_rules! export {
             entries: &[$(export!(@entry $abi $name $node $parameters $reply)),+],
         }
     }};
-    (($name:ident, $node:tt $($options:tt)*) $($rest:tt)*) => { export!(@abis $node ($name, $node) ($($options)*) $($rest)*) };
+    (($name:ident, $node:tt $($options:tt)*) $($rest:tt)*) => {
+        export!(@abis $node ($name, $node) ($($options)*) $($rest)*)
+    };
 
     (@abis 6.0 $($rest:tt)*) => { export!(@with [6, 7] $($rest)*) };
     (@abis 6.1 $($rest:tt)*) => { export!(@with [6, 7] $($rest)*) };

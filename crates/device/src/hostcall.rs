@@ -1,4 +1,4 @@
-//! The host's half of hostcall. The other half is compiled into programs by AMD's device library, which fixes the layout.
+//! The host's half of hostcall. The other half is compiled into programs, which fixes the layout.
 //!
 //! A wave pops a packet from the free stack, fills it, pushes it on the ready stack and spins on its control word.
 //! AMD's host swaps the ready stack for an empty one, but not every GPU has atomics that the host takes part in. So

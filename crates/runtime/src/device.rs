@@ -99,6 +99,11 @@ impl Device {
         thread::set_device(self.ordinal);
     }
 
+    /// Makes it the calling thread's device until the thread chooses one.
+    pub fn make_default(&self) {
+        thread::DEFAULT_DEVICE.set(self.ordinal);
+    }
+
     pub(crate) fn shares_backend_with(&self, other: &Self) -> bool {
         self.description().backend == other.description().backend
     }

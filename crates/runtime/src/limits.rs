@@ -13,5 +13,7 @@ pub const ALIGNMENT: u64 = 256;
 pub const ALLOCATION_BYTES: u64 = 1 << 56;
 /// How deep child graphs may nest.
 pub const GRAPH_DEPTH: u32 = 128;
+/// What one launch may write with buffered `printf`. Calls that do not fit print nothing, as with AMD's runtime.
+pub const PRINTF_BUFFER_BYTES: usize = 4 << 20;
 /// The most that one `printf` in a kernel may send, and the most that one of its conversions may print.
 pub const PRINTF_BYTES: usize = 16 << 20;

@@ -38,7 +38,8 @@ thread_local! {
     static STATE: ManuallyDrop<RefCell<Option<State>>> = const { ManuallyDrop::new(RefCell::new(None)) };
     static GUARD: EmptyAtThreadExit = const { EmptyAtThreadExit };
     static ID: Cell<u64> = const { Cell::new(0) };
-    static DEVICE: Cell<usize> = const { Cell::new(0) };
+    static DEVICE: Cell<Option<usize>> = const { Cell::new(None) };
+    pub static DEFAULT_DEVICE: Cell<usize> = const { Cell::new(0) };
     static IN_HOST_FUNCTION: Cell<bool> = const { Cell::new(false) };
     pub static CAPTURE_MODE: Cell<CaptureMode> = const { Cell::new(CaptureMode::Global) };
 }
@@ -63,11 +64,11 @@ pub fn id() -> u64 {
 }
 
 pub fn device() -> usize {
-    DEVICE.get()
+    DEVICE.get().unwrap_or_else(|| DEFAULT_DEVICE.get())
 }
 
 pub fn set_device(ordinal: usize) {
-    DEVICE.set(ordinal);
+    DEVICE.set(Some(ordinal));
 }
 
 pub fn is_in_host_function() -> bool {

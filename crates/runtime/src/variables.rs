@@ -65,11 +65,20 @@ fn processor_of_version(version: &str) -> Result<Processor> {
 
 /// Keeps the devices that the `*_VISIBLE_DEVICES` variables list, in their order.
 pub fn keep_visible<T>(mut devices: Vec<T>, uuid: impl Fn(&T) -> String, driver_has_filtered: bool) -> Vec<T> {
-    let cuda = || text("CUDA_VISIBLE_DEVICES").filter(|_| !driver_has_filtered);
-    let rocr = text("ROCR_VISIBLE_DEVICES").map(|list| (list, Repeat::EndsList));
-    let hip = text("HIP_VISIBLE_DEVICES").or_else(cuda).map(|list| (list, Repeat::Skipped));
-    for (list, repeat) in rocr.into_iter().chain(hip) {
-        let chosen = choose(&list, &devices.iter().map(&uuid).collect::<Vec<_>>(), repeat);
+    let read = |name: &'static str, repeat| text(name).map(|list| (name, list, repeat));
+    let cuda = || read("CUDA_VISIBLE_DEVICES", Repeat::Skipped).filter(|_| !driver_has_filtered);
+    let hip = read("HIP_VISIBLE_DEVICES", Repeat::Skipped).or_else(cuda);
+    for (name, list, repeat) in read("ROCR_VISIBLE_DEVICES", Repeat::EndsList).into_iter().chain(hip) {
+        let (chosen, end) = choose(&list, &devices.iter().map(&uuid).collect::<Vec<_>>(), repeat);
+        // Hiding everything on purpose, and listing more devices than there are, are both usual.
+        let is_usual = |token: &&str| match token.parse::<u32>() {
+            Ok(index) => index.to_string() == *token && !chosen.is_empty(),
+            Err(_) => ["", "-1"].contains(token),
+        };
+        if let Some(token) = end.filter(|token| !is_usual(token)) {
+            let count = devices.len();
+            log::report(format_args!("{name}={list:?} ends at {token:?}, which is not one of the {count} devices"));
+        }
         let mut offered: Vec<_> = devices.into_iter().map(Some).collect();
         devices = chosen.into_iter().filter_map(|index| offered[index].take()).collect();
     }
@@ -82,8 +91,9 @@ enum Repeat {
     EndsList,
 }
 
-/// Job schedulers write these lists for AMD's strict reading, in which the first bad entry ends the list.
-fn choose(list: &str, uuids: &[String], repeat: Repeat) -> Vec<usize> {
+/// Gives the indices that a list selects, and the entry that ended it early. Job schedulers write these lists for AMD's
+/// strict reading, in which the first bad entry does that.
+fn choose<'a>(list: &'a str, uuids: &[String], repeat: Repeat) -> (Vec<usize>, Option<&'a str>) {
     let mut chosen = Vec::new();
     for token in list.split(',') {
         let found = (0..uuids.len()).find(|&index| match token.strip_prefix("GPU-") {
@@ -93,15 +103,10 @@ fn choose(list: &str, uuids: &[String], repeat: Repeat) -> Vec<usize> {
         match found {
             Some(index) if !chosen.contains(&index) => chosen.push(index),
             Some(_) if repeat == Repeat::Skipped => {}
-            _ => {
-                if token.trim() != token {
-                    log::report(format_args!("the list of visible devices {list:?} ends at its first space"));
-                }
-                break;
-            }
+            _ => return (chosen, Some(token)),
         }
     }
-    chosen
+    (chosen, None)
 }
 
 #[cfg(test)]
@@ -122,9 +127,9 @@ mod tests {
             ("GPU-bb22,GPU-a,1", &[2, 0, 1]),
             ("GPU-c", &[]),
         ] {
-            assert_eq!(choose(list, &uuids, Repeat::Skipped), expected, "{list}");
+            assert_eq!(choose(list, &uuids, Repeat::Skipped).0, expected, "{list}");
         }
-        assert_eq!(choose("1,1,2", &uuids, Repeat::EndsList), [1]);
+        assert_eq!(choose("1,1,2", &uuids, Repeat::EndsList).0, [1]);
     }
 
     #[test]

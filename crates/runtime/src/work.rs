@@ -12,7 +12,6 @@ use crate::stream::ValueBatch;
 use crate::{Device, Event, Handle, thread};
 
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "boxing a copy would make each one allocate")]
 pub enum Work<'a> {
     Kernel(KernelCall<'a>),
     Copy(Copy),

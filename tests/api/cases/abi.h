@@ -31,7 +31,8 @@ CASE(each_abi_has_its_own_errors) {
         OK(call_in(abi, "hipGetLastError"));
         EQUAL(call_in(abi, "hipFreeAsync", nullptr, nullptr), abi == 7 ? hipSuccess : hipErrorInvalidValue);
         void* arguments[] = {&abi};
-        EQUAL(call_in(abi, "hipLaunchKernel", (void*)dlsym, dim3(1), dim3(1), arguments + 0, size_t(0), nullptr), hipErrorInvalidDeviceFunction);
+        EQUAL(call_in(abi, "hipLaunchKernel", (void*)dlsym, dim3(1), dim3(1), arguments + 0, size_t(0), nullptr),
+              hipErrorInvalidDeviceFunction);
     }
 }
 
@@ -72,8 +73,17 @@ CASE(abi_7_libraries_launch_attributes_and_batches) {
     OK(call_in(7, "hipKernelGetName", &name, scale)), EQUAL(std::strcmp(name, "scale"), 0);
     OK(call_in(7, "hipKernelGetLibrary", &owner, scale)), EQUAL(owner, library);
 
-    struct { unsigned id; long long value[8]; } cooperative{2, {1}};
-    struct { dim3 grid, block; unsigned shared; hipStream_t stream; void* attributes; unsigned count; } how{1, 8, 0, nullptr, &cooperative, 1};
+    struct {
+        unsigned id;
+        long long value[8];
+    } cooperative{2, {1}};
+    struct {
+        dim3 grid, block;
+        unsigned shared;
+        hipStream_t stream;
+        void* attributes;
+        unsigned count;
+    } how{1, 8, 0, nullptr, &cooperative, 1};
     int* out = on_device(8);
     long long add = 0, factor = 1;
     void* arguments[] = {&out, &add, &factor};
@@ -86,15 +96,26 @@ CASE(abi_7_libraries_launch_attributes_and_batches) {
     int found[3] = {};
     void *to[] = {found, found + 1}, *from[] = {out + 7, out + 2};
     size_t bytes[] = {4, 28}, failed;
-    auto batch = [&] { return call_in(7, "hipMemcpyBatchAsync", to + 0, from + 0, bytes + 0, 2ul, nullptr, nullptr, 0ul, &failed, nullptr); };
+    auto batch = [&] {
+        return call_in(7, "hipMemcpyBatchAsync", to + 0, from + 0, bytes + 0, 2ul, nullptr, nullptr, 0ul, &failed,
+                       nullptr);
+    };
     FAILS(batch(), InvalidValue);
     EQUAL(failed, 1), EQUAL(found[0], 0);
     bytes[1] = 8;
     OK(batch());
     TRUE(std::vector(found, found + 3) == std::vector({1007, 1002, 1003}));
 
-    struct End { long long type; void* memory; size_t row, rows, unused; };
-    struct { End from, to; hipExtent extent; unsigned order, flags; } box{{1, out + 1, 12}, {1, found}, {4, 3, 1}, 1};
+    struct End {
+        long long type;
+        void* memory;
+        size_t row, rows, unused;
+    };
+    struct {
+        End from, to;
+        hipExtent extent;
+        unsigned order, flags;
+    } box{{1, out + 1, 12}, {1, found}, {4, 3, 1}, 1};
     OK(call_in(7, "hipMemcpy3DBatchAsync", 1ul, &box, &failed, 0ul, nullptr));
     TRUE(std::vector(found, found + 3) == std::vector({1001, 1004, 1007}));
 

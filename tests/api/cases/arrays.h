@@ -24,7 +24,8 @@ CASE(b39_an_array_made_in_one_style_is_copied_in_every_other) {
     auto data = pattern(row * 5);
     std::vector<unsigned char> found(8 * 2);
     auto found_from = [&](size_t x, size_t y) {
-        bool same = !std::memcmp(&found[0], &data[y * row + x], 8) && !std::memcmp(&found[8], &data[(y + 1) * row + x], 8);
+        bool same =
+            !std::memcmp(&found[0], &data[y * row + x], 8) && !std::memcmp(&found[8], &data[(y + 1) * row + x], 8);
         return found.assign(16, 0), same;
     };
     OK(hipMemcpyToArray(array, 0, 0, data.data(), data.size(), hipMemcpyHostToDevice));
@@ -37,8 +38,9 @@ CASE(b39_an_array_made_in_one_style_is_copied_in_every_other) {
     TRUE(found_from(12, 2));
 
     OK(hipMemcpy2DArrayToArray(other, 20, 3, array, 8, 0, 8, 2, hipMemcpyDeviceToDevice));
-    hip_Memcpy2D copy{20, 3, hipMemoryTypeArray, nullptr, nullptr, other, 0,
-                      0,  0, hipMemoryTypeHost, found.data(), nullptr, nullptr, 8, 8, 2};
+    hip_Memcpy2D copy{20, 3, hipMemoryTypeArray, nullptr,      nullptr, other,   0,
+                      0,  0, hipMemoryTypeHost,  found.data(), nullptr, nullptr, 8,
+                      8,  2};
     OK(hipMemcpyParam2D(&copy));
     TRUE(found_from(8, 0));
 

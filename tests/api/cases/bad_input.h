@@ -48,13 +48,16 @@ CASE(every_export_survives_null_for_every_argument) {
     link_map* library;
     EQUAL(dlinfo(dlopen("libamdhip64.so.7", RTLD_NOW), RTLD_DI_LINKMAP, &library), 0);
     std::map<long, char*> dynamic;
-    for (auto* entry = library->l_ld; entry->d_tag != DT_NULL; entry++) dynamic[entry->d_tag] = (char*)entry->d_un.d_ptr;
+    for (auto* entry = library->l_ld; entry->d_tag != DT_NULL; entry++)
+        dynamic[entry->d_tag] = (char*)entry->d_un.d_ptr;
     int called = 0;
-    for (char* text = dynamic[DT_STRTAB]; text < dynamic[DT_STRTAB] + (size_t)dynamic[DT_STRSZ]; text += std::strlen(text) + 1) {
+    for (char* text = dynamic[DT_STRTAB]; text < dynamic[DT_STRTAB] + (size_t)dynamic[DT_STRSZ];
+         text += std::strlen(text) + 1) {
         // `hipCreateChannelDesc` returns a structure, through a pointer that the compiler supplies.
         if (std::strncmp(text, "anyhip7.", 8) || std::strstr(text, "hipCreateChannelDesc")) continue;
         const long o = 0;
-        TRUE(call_in(7, std::strrchr(text, '.') + 1, o, o, o, o, o, o, o, o, o, o, o, o, o, o, o, o) != hipErrorUnknown);
+        TRUE(call_in(7, std::strrchr(text, '.') + 1, o, o, o, o, o, o, o, o, o, o, o, o, o, o, o, o) !=
+             hipErrorUnknown);
         called++;
     }
     EQUAL(called, 524);
@@ -87,7 +90,10 @@ CASE(random_calls_from_many_threads) {
             switch (random() % 14) {
                 case 0: status = hipStreamDestroy(streams[slot].exchange(new_stream(random() % 2))); break;
                 case 1: status = hipEventDestroy(events[slot].exchange(new_event())); break;
-                case 2: status = hipGraphExecDestroy(executables[slot].exchange(get(hipGraphInstantiateWithFlags, graph, 0))); break;
+                case 2:
+                    status =
+                        hipGraphExecDestroy(executables[slot].exchange(get(hipGraphInstantiateWithFlags, graph, 0)));
+                    break;
                 case 3: status = hipEventRecord(event, stream); break;
                 case 4: status = hipStreamWaitEvent(stream, event, 0); break;
                 case 5: status = hipEventSynchronize(event); break;
@@ -97,7 +103,9 @@ CASE(random_calls_from_many_threads) {
                 case 9: status = hipMalloc(&memory, 1 << random() % 22), OK(hipFree(memory)); break;
                 case 10: status = hipStreamBeginCapture(stream, hipStreamCaptureModeRelaxed); break;
                 case 11:
-                case 12: if ((status = hipStreamEndCapture(stream, &captured)) == hipSuccess) OK(hipGraphDestroy(captured)); break;
+                case 12:
+                    if ((status = hipStreamEndCapture(stream, &captured)) == hipSuccess) OK(hipGraphDestroy(captured));
+                    break;
                 default:
                     OK(hipMallocAsync(&memory, 4 << random() % 12, own));
                     OK(hipMemsetD32Async(memory, round, 1, own));

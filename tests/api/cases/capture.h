@@ -83,12 +83,18 @@ CASE(hip_3876_a_threads_mode_says_which_captures_restrict_it) {
     };
     hipGraph_t graph;
     OK(hipStreamBeginCapture(stream, hipStreamCaptureModeThreadLocal));
-    on_new_thread([&] { OK(allocate_in(hipStreamCaptureModeGlobal)), FAILS(hipStreamEndCapture(stream, &graph), StreamCaptureWrongThread); });
+    on_new_thread([&] {
+        OK(allocate_in(hipStreamCaptureModeGlobal)),
+            FAILS(hipStreamEndCapture(stream, &graph), StreamCaptureWrongThread);
+    });
     end_capture(stream);
 
     OK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
     OK(allocate_in(hipStreamCaptureModeRelaxed));
-    on_new_thread([&] { OK(allocate_in(hipStreamCaptureModeThreadLocal)), FAILS(allocate_in(hipStreamCaptureModeGlobal), StreamCaptureUnsupported); });
+    on_new_thread([&] {
+        OK(allocate_in(hipStreamCaptureModeThreadLocal)),
+            FAILS(allocate_in(hipStreamCaptureModeGlobal), StreamCaptureUnsupported);
+    });
     FAILS(hipStreamEndCapture(stream, &graph), StreamCaptureInvalidated);
 }
 

@@ -78,15 +78,17 @@ CASE(b39_rectangles_between_every_kind_of_memory) {
     auto data = pattern(bytes);
     std::vector<unsigned char> pageable[2] = {data, data}, wanted(bytes);
     for (int y = 0; y < 3; y++) std::memcpy(&wanted[(4 + y) * 32 + 5], &data[(1 + y) * 40 + 2], 7);
-    auto kinds = [&](int end) { return std::vector{pageable[end].data(), pinned<unsigned char>(bytes), on_device<unsigned char>(bytes)}; };
+    auto kinds = [&](int end) {
+        return std::vector{pageable[end].data(), pinned<unsigned char>(bytes), on_device<unsigned char>(bytes)};
+    };
     auto sources = kinds(0), destinations = kinds(1);
     for (int from = 0; from < 3; from++)
         for (int to = 0; to < 3; to++) {
             OK(hipMemcpy(sources[from], data.data(), bytes, hipMemcpyDefault));
             OK(hipMemcpy(destinations[to], std::vector<char>(bytes).data(), bytes, hipMemcpyDefault));
             auto type = [](int kind) { return kind == 2 ? hipMemoryTypeDevice : hipMemoryTypeHost; };
-            hip_Memcpy2D copy{2, 1, type(from), sources[from], sources[from], nullptr, 40,
-                              5, 4, type(to), destinations[to], destinations[to], nullptr, 32, 7, 3};
+            hip_Memcpy2D copy{2, 1,        type(from),       sources[from],    sources[from], nullptr, 40, 5,
+                              4, type(to), destinations[to], destinations[to], nullptr,       32,      7,  3};
             OK(hipMemcpyParam2D(&copy));
             TRUE(fetch(destinations[to], bytes) == wanted);
         }
@@ -100,7 +102,8 @@ CASE(boxes_are_copied_and_filled) {
     auto data = pattern(10 * 4 * 3);
     OK(hipMemset3D(device, 7, make_hipExtent(20, 6, 5)));
     OK(hipMemset2DAsync(device.ptr, device.pitch, 9, 2, 3, nullptr));
-    hipMemcpy3DParms copy{nullptr, {1, 1, 1}, {data.data(), 10, 10, 4}, nullptr, {4, 2, 3}, device, {9, 3, 2}, hipMemcpyHostToDevice};
+    hipMemcpy3DParms copy{nullptr, {1, 1, 1}, {data.data(), 10, 10, 4}, nullptr, {4, 2, 3},
+                          device,  {9, 3, 2}, hipMemcpyHostToDevice};
     OK(hipMemcpy3D(&copy));
 
     std::vector<unsigned char> all(20 * 6 * 5);

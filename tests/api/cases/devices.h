@@ -1,9 +1,11 @@
 // Devices, threads, contexts and peers.
+#include <sched.h>
 
 // devices: 2
 CASE(b01_threads_race_to_start) {
     std::vector<std::thread> threads;
-    for (int i = 0; i < 32; i++) threads.emplace_back([] { EQUAL(get(hipGetDeviceCount), 2), OK(hipFree(on_device())); });
+    for (int i = 0; i < 32; i++)
+        threads.emplace_back([] { EQUAL(get(hipGetDeviceCount), 2), OK(hipFree(on_device())); });
     for (auto& thread : threads) thread.join();
     OK(hipInit(0));
     FAILS(hipInit(1), InvalidValue);
@@ -115,7 +117,9 @@ CASE(b18_b19_copies_between_devices_on_either_ones_stream) {
     auto data = pattern((9 << 20) + 1);
     unsigned char* memory[2];
     hipStream_t streams[2];
-    for (int device : {0, 1}) OK(hipSetDevice(device)), memory[device] = on_device<unsigned char>(data.size()), streams[device] = new_stream();
+    for (int device : {0, 1})
+        OK(hipSetDevice(device)), memory[device] = on_device<unsigned char>(data.size()),
+                                  streams[device] = new_stream();
     for (int from : {0, 1})
         for (hipStream_t stream : streams) {
             OK(hipMemcpyWithStream(memory[from], data.data(), data.size(), hipMemcpyHostToDevice, stream));
@@ -134,6 +138,11 @@ CASE(b60_visible_devices_are_selected_and_reordered) {
     TRUE(attribute(hipDeviceAttributePciBusId, 0) * 256 + attribute(hipDeviceAttributePciDeviceId, 0) >
          attribute(hipDeviceAttributePciBusId, 1) * 256 + attribute(hipDeviceAttributePciDeviceId, 1));
 }
+
+// devices: cpu:3
+// env: HIP_VISIBLE_DEVICES=0, 1
+// stderr: HIP_VISIBLE_DEVICES="0, 1" ends at " 1", which is not one of the 3 devices
+CASE(b60_a_list_that_ends_early_says_where) { EQUAL(get(hipGetDeviceCount), 1); }
 
 // devices: cpu:3
 CASE(b61_a_uuid_selects_a_device_in_a_new_process) {
@@ -190,4 +199,24 @@ CASE(limits_are_kept) {
     EQUAL(get(hipDeviceGetLimit, hipLimitStackSize), 4096);
     FAILS(hipDeviceSetLimit(hipLimitStackSize, 1 << 30), InvalidValue);
     FAILS(hipDeviceSetLimit(hipLimitPrintfFifoSize, 1), UnsupportedLimit);
+}
+
+// devices: 2
+CASE(a_preferred_device_holds_until_the_thread_chooses) {
+    int preferred[] = {1, 0}, absent = 2;
+    FAILS(hipSetValidDevices(&absent, 1), InvalidDevice);
+    OK(hipSetValidDevices(preferred, 2));
+    EQUAL(get(hipGetDevice), 1);
+    OK(hipSetDevice(0)), OK(hipSetValidDevices(preferred, 1));
+    EQUAL(get(hipGetDevice), 0);
+}
+
+CASE(b62_a_threads_affinity_is_left_alone) {
+    cpu_set_t before, after;
+    sched_getaffinity(0, sizeof before, &before);
+    OK(hipSetDevice(0));
+    append<<<1, 1>>>(on_device(), 1);
+    OK(hipDeviceSynchronize());
+    sched_getaffinity(0, sizeof after, &after);
+    TRUE(CPU_EQUAL(&before, &after));
 }

@@ -1,4 +1,5 @@
 // Graphs built by hand.
+#include <malloc.h>
 
 inline hipGraph_t new_graph() { return get(hipGraphCreate, 0); }
 
@@ -18,7 +19,8 @@ inline hipGraphNode_t add_append(hipGraph_t graph, std::vector<hipGraphNode_t> a
 CASE(edges_decide_the_order_and_can_be_changed) {
     hipGraph_t graph = new_graph();
     int* number = on_device();
-    hipGraphNode_t one = add_append(graph, {}, number, 1), two = add_append(graph, {}, number, 2), three = add_append(graph, {one}, number, 3);
+    hipGraphNode_t one = add_append(graph, {}, number, 1), two = add_append(graph, {}, number, 2),
+                   three = add_append(graph, {one}, number, 3);
     OK(hipGraphAddDependencies(graph, &two, &one, 1));
     FAILS(hipGraphAddDependencies(graph, &two, &one, 1), InvalidValue);
     FAILS(hipGraphAddDependencies(new_graph(), &one, &two, 1), InvalidValue);
@@ -87,6 +89,25 @@ CASE(b47_b49_queued_launches_keep_their_old_kernel_and_arguments) {
     EQUAL(fetch(number), 1), EQUAL(fetch(out), 10);
 }
 
+CASE(b48_updates_and_launches_leave_no_memory_behind) {
+    int* number = on_device();
+    auto bytes_after = [=](int updates) {
+        hipGraph_t graph = new_graph();
+        hipGraphNode_t node = add_append(graph, {}, number, 0);
+        hipGraphExec_t executable = instantiate(graph);
+        for (int update = 0; update < updates; update++) {
+            Append changed{number, 0};
+            OK(hipGraphExecKernelNodeSetParams(executable, node, &changed.node));
+            if (update % 1000 == 0) run(executable);
+        }
+        OK(hipGraphExecDestroy(executable)), OK(hipGraphDestroy(graph));
+        return (long)mallinfo2().uordblks;
+    };
+    long start = bytes_after(1);
+    // Less than a byte for each update.
+    TRUE(bytes_after(100000) - start < 100000);
+}
+
 // quiet
 CASE(an_update_takes_parameters_from_a_graph_of_the_same_shape) {
     int* number = on_device();
@@ -134,7 +155,8 @@ CASE(children_and_clones_are_copies) {
 
     hipGraph_t innermost = clone, leaf = new_graph();
     int depth = 0;
-    for (; hipGraphAddChildGraphNode(&holder, innermost, nullptr, 0, leaf) == hipSuccess; depth++) OK(hipGraphChildGraphNodeGetGraph(holder, &innermost));
+    for (; hipGraphAddChildGraphNode(&holder, innermost, nullptr, 0, leaf) == hipSuccess; depth++)
+        OK(hipGraphChildGraphNodeGetGraph(holder, &innermost));
     EQUAL(depth, 128);
     OK(hipGraphDestroy(clone));
     FAILS(hipGraphGetNodes(innermost, nullptr, (size_t*)&holder), InvalidValue);
@@ -147,7 +169,8 @@ CASE(nodes_of_two_devices_and_event_nodes_keep_their_order) {
     hipEvent_t before = new_event(), after = new_event();
     hipStream_t producer = new_stream(hipStreamNonBlocking), stream = new_stream(hipStreamNonBlocking);
     hipGraphNode_t last = get(hipGraphAddEventWaitNode, graph, nullptr, 0, before);
-    for (int digit = 2; digit <= 5; digit++) OK(hipSetDevice(digit % 2)), last = add_append(graph, {last}, number, digit);
+    for (int digit = 2; digit <= 5; digit++)
+        OK(hipSetDevice(digit % 2)), last = add_append(graph, {last}, number, digit);
     get(hipGraphAddEventRecordNode, graph, &last, 1, after);
 
     Gate gate(producer);
@@ -165,7 +188,8 @@ CASE(copy_and_fill_nodes_give_back_their_parameters) {
     hipMemsetParams fill{device, 2, 2, 8, 0x1234, 3}, kept_fill;
     hipGraphNode_t filler = get(hipGraphAddMemsetNode, graph, nullptr, 0, &fill);
     hipGraphNodeParams any{hipGraphNodeTypeMemcpy};
-    any.memcpy.copyParams = {nullptr, {2, 0, 0}, {device, 8, 8, 2}, nullptr, {}, {host, 6, 6, 2}, {6, 2, 1}, hipMemcpyDeviceToHost};
+    any.memcpy.copyParams = {nullptr, {2, 0, 0},       {device, 8, 8, 2}, nullptr,
+                             {},      {host, 6, 6, 2}, {6, 2, 1},         hipMemcpyDeviceToHost};
     hipGraphNode_t copier = get(hipGraphAddNode, graph, &filler, 1, &any);
     run(instantiate(graph));
     TRUE(std::vector(host, host + 6) == std::vector<short>({0x1234, 0x1234, 0, 0x1234, 0x1234, 0}));

@@ -118,7 +118,8 @@ CASE(b55_b56_grids_on_two_devices_meet) {
     int *ranks = pinned(64), *seen = pinned(64);
     void* arguments[] = {&ranks, &seen};
     hipLaunchParams launches[2];
-    for (int device : {0, 1}) OK(hipSetDevice(device)), launches[device] = {(void*)rank_and_meet, 1, 32, arguments, 0, new_stream()};
+    for (int device : {0, 1})
+        OK(hipSetDevice(device)), launches[device] = {(void*)rank_and_meet, 1, 32, arguments, 0, new_stream()};
     OK(hipLaunchCooperativeKernelMultiDevice(launches, 2, 0));
     for (int i = 0; i < 64; i++) EQUAL(seen[i], i < 32 ? 2 : 1);
 

@@ -61,8 +61,12 @@ CASE(b29_b30_b31_registered_memory) {
         append<<<1, 1>>>((int*)mapped, device + 1);
         OK(hipMemset(&host[device], 1, 1));
     }
+    OK(hipSetDevice(0));
+    Gate(nullptr).open_soon();
+    OK(hipHostGetDevicePointer(&mapped, &host[4000], 0));
+    append<<<1, 1>>>((int*)mapped, 3);
     OK(hipHostUnregister(host.data()));
-    EQUAL(host[4000], 12), EQUAL(host[0] + host[1], 2);
+    EQUAL(host[4000], 123), EQUAL(host[0] + host[1], 2);
     FAILS(hipHostUnregister(host.data()), HostMemoryNotRegistered);
 }
 
@@ -150,7 +154,8 @@ CASE(a_pool_reuses_memory_only_in_stream_order) {
 }
 
 CASE(hip_3775_a_pool_keeps_up_to_its_threshold_and_gives_way_before_failing) {
-    hipMemPoolProps properties{hipMemAllocationTypePinned, hipMemHandleTypeNone, {hipMemLocationTypeDevice, 0}, nullptr, 12 << 20};
+    hipMemPoolProps properties{
+        hipMemAllocationTypePinned, hipMemHandleTypeNone, {hipMemLocationTypeDevice, 0}, nullptr, 12 << 20};
     hipMemPool_t pool = get(hipMemPoolCreate, &properties);
     void *memory, *more;
     for (uint64_t threshold : {uint64_t(0), ~uint64_t(0)}) {

@@ -26,13 +26,18 @@ CASE(b41_b43_a_module_keeps_its_own_copy_of_a_plain_or_compressed_bundle) {
         hipFunction_t scale = get(hipModuleGetFunction, module, "scale"), none;
         EQUAL(get(hipModuleGetFunction, module, "scale"), scale);
         FAILS(hipModuleGetFunction(&none, module, "absent"), NotFound);
-        struct { int* out; char add; long long factor; } packed{on_device(64), 3, 2};
+        struct {
+            int* out;
+            char add;
+            long long factor;
+        } packed{on_device(64), 3, 2};
         void* arguments[] = {&packed.out, &packed.add, &packed.factor};
         OK(hipModuleLaunchKernel(scale, 2, 1, 1, 32, 1, 1, 0, nullptr, arguments, nullptr));
         EQUAL(fetch(packed.out + 63), 629);
 
         packed.factor = 3, bytes = sizeof packed;
-        void* extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &packed, HIP_LAUNCH_PARAM_BUFFER_SIZE, &bytes, HIP_LAUNCH_PARAM_END};
+        void* extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &packed, HIP_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
+                         HIP_LAUNCH_PARAM_END};
         OK(hipModuleLaunchKernel(scale, 2, 1, 1, 32, 1, 1, 0, nullptr, nullptr, extra));
         OK(hipModuleUnload(module));
         EQUAL(fetch(packed.out + 63), 692);
@@ -46,7 +51,9 @@ CASE(b40_a_grid_in_work_items) {
     hipEvent_t start = new_event(), stop = new_event();
     int* out = on_device(2);
     void* arguments[] = {&out};
-    auto launch = [&](int items) { return hipExtModuleLaunchKernel(sizes, items, 1, 1, 64, 1, 1, 0, nullptr, arguments, nullptr, start, stop); };
+    auto launch = [&](int items) {
+        return hipExtModuleLaunchKernel(sizes, items, 1, 1, 64, 1, 1, 0, nullptr, arguments, nullptr, start, stop);
+    };
     OK(launch(128)), TRUE(fetch(out, 2) == std::vector({2, 64}));
     OK(launch(10)), TRUE(fetch(out, 2) == std::vector({1, 10}));
     TRUE(get(hipEventElapsedTime, start, stop) >= 0);
@@ -64,7 +71,9 @@ CASE(b44_images_that_cannot_be_loaded) {
     hipModule_t module;
     FAILS(hipModuleLoad(&module, "/no/such/module"), FileNotFound);
     FAILS(hipModuleLoad(&module, "/dev/zero"), InvalidImage);
-    FAILS(hipModuleLoadData(&module, "This text is long enough to be mistaken for the header of a bundle or an ELF file."), InvalidImage);
+    FAILS(hipModuleLoadData(&module,
+                            "This text is long enough to be mistaken for the header of a bundle or an ELF file."),
+          InvalidImage);
     auto image = contents("BARE");
     image[0x36] ^= 0x55;  // The size of a program header.
     FAILS(hipModuleLoadData(&module, image.data()), InvalidImage);
@@ -84,7 +93,8 @@ CASE(b44_a_module_for_another_gpu) {
 CASE(an_unknown_instruction_fails_only_its_own_kernel) {
     hipModule_t module = get(hipModuleLoad, getenv("BARE"));
     auto launch = [&](const char* name) {
-        return hipModuleLaunchKernel(get(hipModuleGetFunction, module, name), 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr);
+        return hipModuleLaunchKernel(get(hipModuleGetFunction, module, name), 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr,
+                                     nullptr);
     };
     FAILS(launch("traces_rays"), InvalidDeviceFunction);
     OK(launch("does_nothing"));

@@ -43,7 +43,8 @@ CASE(b23_non_blocking_streams_take_no_part) {
 
 __global__ void exchange(int* mine, int* theirs) {
     __hip_atomic_store(mine, 1, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_SYSTEM);
-    while (!__hip_atomic_load(theirs, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_SYSTEM)) {}
+    while (!__hip_atomic_load(theirs, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_SYSTEM)) {
+    }
 }
 
 // devices: 2
@@ -144,7 +145,9 @@ CASE(host_functions_and_callbacks_run_in_stream_order) {
     append<<<1, 1, 0, stream>>>(number, 1);
     OK(hipLaunchHostFunc(stream, [](void* number) { *(int*)number = *(int*)number * 10 + 2; }, number));
     append<<<1, 1, 0, stream>>>(number, 3);
-    auto callback = [](hipStream_t given, hipError_t status, void* number) { EQUAL(given, stream), OK(status), *(int*)number *= -1; };
+    auto callback = [](hipStream_t given, hipError_t status, void* number) {
+        EQUAL(given, stream), OK(status), *(int*)number *= -1;
+    };
     OK(hipStreamAddCallback(stream, callback, number, 0));
     OK(hipStreamDestroy(stream));
     EQUAL(*number, -123);
@@ -164,7 +167,10 @@ CASE(streams_wait_on_and_write_values) {
     uint64_t* word = on_device<uint64_t>();
     int* number = pinned();
     append<<<1, 1>>>(number, 0);
-    struct { unsigned condition; uint64_t value, mask, before, after; } waits[] = {
+    struct {
+        unsigned condition;
+        uint64_t value, mask, before, after;
+    } waits[] = {
         {hipStreamWaitValueGte, 0x50, 0xf0, 0x14f, 0x50},
         {hipStreamWaitValueEq, 1ull << 40, ~0ull, 0, 1ull << 40},
         {hipStreamWaitValueAnd, 0x6, 0x3, 0x5, 0x2},
@@ -189,4 +195,18 @@ CASE(streams_wait_on_and_write_values) {
     OK(hipStreamBatchMemOp(nullptr, 2, batch, 0));
     EQUAL(fetch(word), 9ull << 32 | 4);
     FAILS(hipStreamWriteValue32(nullptr, batch, 0, 0), InvalidValue);
+}
+
+CASE(build_3483_a_waiting_thread_goes_to_sleep) {
+    static std::atomic<bool> waiting;
+    auto until_main_thread_sleeps = [](void*) {
+        for (char state = 'R'; state != 'S'; usleep(1000)) {
+            FILE* file = std::fopen("/proc/self/stat", "r");
+            if (waiting) EQUAL(std::fscanf(file, "%*d %*s %c", &state), 1);
+            std::fclose(file);
+        }
+    };
+    OK(hipLaunchHostFunc(nullptr, until_main_thread_sleeps, nullptr));
+    waiting = true;
+    OK(hipDeviceSynchronize());
 }

@@ -73,14 +73,4 @@ exports!(
     fn peer_access(_: Call) -> Result<()> {
         Ok(())
     }
-
-    #[export(hipCtxSynchronize, 4.2, not_in_amd)]
-    #[export(hipCtxGetFlags, 4.2, not_in_amd)]
-    #[export(hipCtxGetApiVersion, 4.2, not_in_amd)]
-    #[export(hipCtxGetCacheConfig, 4.2, not_in_amd)]
-    #[export(hipCtxSetCacheConfig, 4.2, not_in_amd)]
-    #[export(hipCtxSetSharedMemConfig, 4.2, not_in_amd)]
-    fn not_supported(_: Call) -> Result<()> {
-        Err(Status::NotSupported.into())
-    }
 );

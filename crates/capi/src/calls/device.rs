@@ -50,6 +50,15 @@ exports!(
         call.device(device).map(Device::make_current)
     }
 
+    #[export(hipSetValidDevices, 6.2)]
+    fn prefer(call: Call, ordinals: In<i32>, count: i32) -> Result<()> {
+        let most = call.runtime()?.devices().len() as i32;
+        require!((0..=most).contains(&count), InvalidValue, "there are not {count} devices");
+        let devices = ordinals.slice(count as u64)?.iter().map(|&ordinal| call.device(ordinal));
+        devices.collect::<Result<Vec<_>>>()?.first().inspect(|device| device.make_default());
+        Ok(())
+    }
+
     #[export(hipDeviceGet, 4.2)]
     fn by_ordinal(call: Call, device: Out<i32>, ordinal: i32) -> Result<()> {
         device.set_with(|| Ok(call.device(ordinal)?.ordinal()))

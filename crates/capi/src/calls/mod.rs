@@ -19,6 +19,7 @@ mod managed;
 mod memory;
 mod module;
 mod not_built;
+mod not_in_amd;
 mod occupancy;
 mod pointer;
 mod pool;
@@ -45,6 +46,7 @@ pub const SECTIONS: &[(&str, &[&[Export]])] = &[
     ("Stream capture", &[capture::EXPORTS]),
     ("Graphs", graph::EXPORTS),
     ("Run-time compilation", &[hiprtc::EXPORTS]),
+    ("Not supported by AMD", &[not_in_amd::EXPORTS]),
     ("Not built", &[not_built::EXPORTS]),
 ];
 

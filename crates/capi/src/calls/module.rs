@@ -10,7 +10,7 @@ use super::prelude::*;
 
 const ONE_DEVICE: &str = "a library is a module of the current device";
 
-/// The bundle or code object at `start`, which comes with no length. It is borrowed, for as long as the program keeps it.
+/// The bundle or code object at `start`, which comes with no length. The bytes stay the program's.
 pub fn image(start: In<u8>) -> Result<Bytes> {
     start.get()?;
     let prefix = |bytes: usize| start.slice(bytes as u64).unwrap_or_default();

@@ -119,7 +119,6 @@ exports!(
     #[export(hipMemGetAllocationGranularity, 5.1, not_built)]
     #[export(hipMemGetAllocationPropertiesFromHandle, 5.1, not_built)]
     #[export(hipMemMap, 5.1, not_built)]
-    #[export(hipMemMapArrayAsync, 5.1, not_built)]
     #[export(hipMemRelease, 5.1, not_built)]
     #[export(hipMemRetainAllocationHandle, 5.1, not_built)]
     #[export(hipMemSetAccess, 5.1, not_built)]
@@ -134,16 +133,9 @@ exports!(
     #[export(hipLinkComplete, 6.4, not_built)]
     #[export(hipLinkCreate, 6.4, not_built)]
     #[export(hipLinkDestroy, 6.4, not_built)]
-    #[export(hipProfilerStart, 4.2, not_built)]
-    #[export(hipProfilerStop, 4.2, not_built)]
     #[export(hipRegisterTracerCallback, 5.3, not_built)]
     fn tools(_: Call) -> Result<()> {
         lacking("profiler hooks, precompiled headers or linking")
-    }
-
-    #[export(hipSetValidDevices, 6.2, not_built)]
-    fn other(_: Call) -> Result<()> {
-        lacking("this call")
     }
 
     /// These name the numbers that the profiler hooks would give.

@@ -118,7 +118,10 @@ impl Span {
 struct State {
     /// The gaps in shared slabs. Blocks of whole pages have slabs of their own, which keeps them aligned.
     gaps: [Gaps; 2],
-    idle: BTreeSet<Span>,
+    /// Each with the time at which it became idle. The oldest is the first to be given back.
+    idle: BTreeMap<Span, u64>,
+    idle_by_time: BTreeMap<u64, Span>,
+    time: u64,
     idle_bytes: u64,
 }
 
@@ -186,9 +189,8 @@ impl State {
         } else {
             sizes_that_suit(bytes)
         };
-        let slab = *self.idle.range(Span::least(*sizes.start())..Span::least(sizes.end() + 1)).next()?;
-        self.idle.remove(&slab);
-        self.idle_bytes -= slab.bytes;
+        let (_, &time) = self.idle.range(Span::least(*sizes.start())..Span::least(sizes.end() + 1)).next()?;
+        let slab = self.take_idle(time)?;
         Some(self.allocate_from(slab, bytes))
     }
 
@@ -204,13 +206,21 @@ impl State {
     fn free(&mut self, block: Span) {
         let emptied = if block.bytes > SMALL_BYTES { Some(block) } else { self.gaps_for(block.bytes).merge(block) };
         if let Some(slab) = emptied {
-            self.idle.insert(slab);
+            self.time += 1;
+            self.idle.insert(slab, self.time);
+            self.idle_by_time.insert(self.time, slab);
             self.idle_bytes += slab.bytes;
         }
     }
 
     fn take_idle_beyond(&mut self, idle_bytes: u64) -> Option<Span> {
-        let slab = (self.idle_bytes > idle_bytes).then(|| self.idle.pop_last())??;
+        let &oldest = self.idle_by_time.keys().next().filter(|_| self.idle_bytes > idle_bytes)?;
+        self.take_idle(oldest)
+    }
+
+    fn take_idle(&mut self, time: u64) -> Option<Span> {
+        let slab = self.idle_by_time.remove(&time)?;
+        self.idle.remove(&slab);
         self.idle_bytes -= slab.bytes;
         Some(slab)
     }

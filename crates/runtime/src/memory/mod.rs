@@ -81,7 +81,7 @@ pub fn free(address: Address) -> Result<()> {
         return Ok(());
     }
     let allocation = freeable(address)?;
-    let finished = allocation.wait_for_users();
+    let finished = allocation.device.wait_for_streams();
     match table::take(&allocation)? {
         Backing::Pool(pool, block) => pool.take_back(block, None),
         Backing::Graph(reservation) => Reservation::free(&reservation, None)?,
@@ -150,7 +150,7 @@ pub fn unregister(address: Address) -> Result<()> {
     require!(!address.is_null(), InvalidValue, "the pointer is null");
     let registered = find(address).filter(|found| found.origin == Origin::Registered);
     let allocation = registered.ok_or(Status::HostMemoryNotRegistered)?;
-    let finished = allocation.wait_for_users();
+    let finished = allocation.device.wait_for_streams();
     let _one_at_a_time = table::REGISTRATION.lock();
     table::take(&allocation)?;
     allocation.unpin();

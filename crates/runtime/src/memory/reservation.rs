@@ -1,4 +1,4 @@
-//! Memory that graphs allocate. A node's address is fixed when the node is made, so its memory is reserved from then on.
+//! Memory that graphs allocate. A node's address is fixed when the node is made, and reserved from then on.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};

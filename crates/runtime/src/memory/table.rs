@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::advice::HintMap;
 use super::{Block, Pool, Reservation};
-use crate::{Device, Result, Runtime, Status};
+use crate::{Device, Result, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -66,12 +66,6 @@ impl Allocation {
     /// Where `device`'s kernels find `address`, which lies within the allocation.
     pub fn address_on(&self, device: &Device, address: Address) -> Address {
         if device.description().shares_host_memory { address } else { self.mapped + (address - self.base) }
-    }
-
-    /// HIP waits for the allocation's own device. Host memory is every device's to use, so for that we wait for all.
-    pub(super) fn wait_for_users(&self) -> Result<()> {
-        let may_use = |device: &&Device| self.kind != MemoryKind::Device || *device == self.device;
-        Runtime::get().devices().iter().filter(may_use).map(Device::wait_for_streams).fold(Ok(()), Result::and)
     }
 }
 

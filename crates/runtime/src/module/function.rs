@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use anyhip_code_object::Kernel;
+use anyhip_code_object::{CodeObject, Kernel};
 use anyhip_device::LoadedKernel;
 
 use super::{Image, Module};
@@ -61,6 +61,10 @@ impl Function {
 
     pub fn device(&self) -> &'static Device {
         self.image.device
+    }
+
+    pub(crate) fn code(&self) -> Arc<CodeObject> {
+        self.image.code.clone()
     }
 
     /// The module that the program loaded it from, if any.

@@ -1,5 +1,6 @@
 //! What kernels ask of the host while they run: `printf`, `assert`, `malloc` and calls to host functions.
 
+mod buffered;
 mod printf;
 mod server;
 
@@ -11,7 +12,8 @@ use parking_lot::Mutex;
 
 use crate::memory::{self, Block};
 use crate::stream::Point;
-use crate::{Device, Result, require};
+use crate::{Device, Result};
+pub use buffered::PrintfBuffer;
 use server::Server;
 
 /// The state of the device library's allocator, which starts as zeros.
@@ -22,7 +24,7 @@ const HEAP_STATE_BYTES: u64 = 128 << 10;
 pub struct Needs {
     hostcall: bool,
     heap: bool,
-    buffered_printf: bool,
+    pub buffered_printf: bool,
 }
 
 impl Needs {
@@ -48,7 +50,6 @@ pub struct Services {
 
 impl Services {
     pub fn provide(&self, device: &'static Device, needs: Needs) -> Result<anyhip_device::Services> {
-        require!(!needs.buffered_printf, NotSupported, "buffered printf is not supported; use -mprintf-kind=hostcall");
         let mut services = anyhip_device::Services::default();
         if needs.hostcall {
             services.hostcall = self.started(&self.server, || Server::start(device))?.address();

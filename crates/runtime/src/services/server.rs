@@ -33,7 +33,7 @@ struct State {
     buffer: Buffer,
     messages: Messages,
     allocated: FxHashMap<Address, (Listed, Block)>,
-    /// Giving memory back to a driver may wait for the kernel that is waiting for us, so freed blocks are kept to reuse.
+    /// Giving memory back to a driver may wait for the kernel that is waiting for us, so these are kept to reuse.
     freed: Vec<Block>,
 }
 

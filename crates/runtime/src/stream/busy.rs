@@ -25,12 +25,12 @@ impl BusyStreams {
         let mut streams = self.streams.lock();
         if !stream.listed.load(SeqCst) {
             // Streams of threads that have ended would otherwise pile up in a program that never synchronises.
-            if streams.len() == streams.capacity() {
-                streams.retain(|stream| Arc::strong_count(stream) > 1 || stream.stays_listed());
-            }
+            let full = streams.len() == streams.capacity();
+            let ended = full.then(|| remove_idle(&mut streams, |stream| Arc::strong_count(stream) == 1));
             streams.push(stream.clone());
             self.any.store(true, SeqCst);
             stream.listed.store(true, SeqCst);
+            drop((streams, ended));
         }
     }
 
@@ -38,8 +38,9 @@ impl BusyStreams {
     pub(super) fn prune(&self) {
         if self.any.load(SeqCst) {
             let mut streams = self.streams.lock();
-            streams.retain(|stream| stream.stays_listed());
+            let ended = remove_idle(&mut streams, |_| true);
             self.any.store(!streams.is_empty(), SeqCst);
+            drop((streams, ended));
         }
     }
 
@@ -63,6 +64,11 @@ impl BusyStreams {
         self.prune();
         outcome
     }
+}
+
+/// Gives the removed streams that nothing else holds. Dropping one may wait for a driver, so it is done after the lock.
+fn remove_idle(streams: &mut Vec<Arc<Stream>>, among: impl Fn(&Arc<Stream>) -> bool) -> Vec<Stream> {
+    streams.extract_if(.., |stream| among(stream) && !stream.stays_listed()).filter_map(Arc::into_inner).collect()
 }
 
 impl Stream {

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhip_device::{Command, Launch, MemoryKind, Pattern, Priority, Region};
+use anyhip_device::{Address, Command, Launch, MemoryKind, Pattern, Priority, Region};
 
 use super::{Ordering, Stream, ValueBatch};
 use crate::launch::{GridRecord, KernelCall};
 use crate::log::{self, Level, Topic};
 use crate::memory::{self, Copy};
+use crate::services::PrintfBuffer;
 use crate::variables::Serialise;
 use crate::work::{HostFunction, Work};
 use crate::{Device, Result, Runtime};
@@ -96,7 +97,9 @@ impl Stream {
 
     fn launch(self: &Arc<Self>, call: &KernelCall<'_>) -> Result<()> {
         log::write(Level::Info, Topic::Kernels, format_args!("ShaderName : {}", call.function.name()));
-        let launch = call.command()?;
+        let mut launch = call.command()?;
+        let printed = call.function.needs.buffered_printf.then(|| self.printf_buffer()).transpose()?;
+        launch.services.printf = printed.as_ref().map_or(Address::NULL, |buffer| buffer.address());
         let serviced = !launch.services.hostcall.is_null();
         match &call.grid {
             None => self.submit(&Command::Launch(launch)).map(drop)?,
@@ -106,7 +109,14 @@ impl Stream {
         if serviced {
             self.device.services.wake();
         }
-        Ok(())
+        printed.map_or(Ok(()), |buffer| self.issue(&Command::HostCall(buffer.flush(call.function.code())), false))
+    }
+
+    fn printf_buffer(&self) -> Result<Arc<PrintfBuffer>> {
+        match &mut *self.printf_buffer.lock() {
+            Some(buffer) => Ok(buffer.clone()),
+            none => Ok(none.insert(PrintfBuffer::new(self.device)?).clone()),
+        }
     }
 
     /// The record is written in stream order, so one block serves all of a stream's launches.

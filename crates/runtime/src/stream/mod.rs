@@ -19,6 +19,7 @@ pub use values::{Condition, ValueBatch, ValueOperation};
 
 use crate::handle::object;
 use crate::memory::Block;
+use crate::services::PrintfBuffer;
 use crate::work::Work;
 use crate::{Device, Handle, Result, Status, ensure, require, thread};
 
@@ -54,6 +55,7 @@ pub struct Stream {
     delegates: Mutex<Vec<Arc<Stream>>>,
     /// The record of its cooperative launches.
     grid_sync: Mutex<Option<Block>>,
+    printf_buffer: Mutex<Option<Arc<PrintfBuffer>>>,
 }
 
 object!(Stream, "stream", ContextIsDestroyed);
@@ -101,6 +103,7 @@ impl Stream {
             capture: capture::Membership::default(),
             delegates: Mutex::default(),
             grid_sync: Mutex::default(),
+            printf_buffer: Mutex::default(),
         }))
     }
 
