@@ -92,7 +92,7 @@ impl Machine<'_> {
         loop {
             // The order of the threads differs from one workgroup to the next.
             for step in 0..wave.len() {
-                self.run_alone(&mut wave[step * (2 * self.group + 1) % self.lanes() ^ (self.group % 2 * 31)])?;
+                self.run_alone(&mut wave[(step * (2 * self.group + 1) % self.lanes()) ^ (self.group % 2 * 31)])?;
             }
             let Some((block, position)) = wave.iter().find_map(|thread| thread.place) else { return Ok(()) };
             let together = wave.iter().filter_map(|thread| thread.place).all(|place| place == (block, position));

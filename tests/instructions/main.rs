@@ -48,8 +48,8 @@ fn main() -> ExitCode {
     trials.extend(on(Engine::TRANSLATORS, "endings", endings::check));
     trials.extend(on(Engine::TRANSLATORS, "grid", grid::check));
     for (place, target) in TARGETS.into_iter().enumerate() {
-        for table in 0..TABLES.len() {
-            let name = format!("{target}::{}", TABLES[table].0);
+        for (table, (title, _)) in TABLES.iter().enumerate() {
+            let name = format!("{target}::{title}");
             trials.extend(on(Engine::TRANSLATORS, &name, move |engine| {
                 harness::check(target, &chosen(place, table, engine == Engine::Jit)?, engine)
             }));

@@ -51,6 +51,7 @@ impl Dpp {
         let total = total || name == "dpp8";
         let mut mask = || if total || random.bool() { 15 } else { random.u8(1..15) };
         let (rows, banks) = (mask(), mask());
+        let rows = if target.lanes == 32 && rows & 3 == 0 { rows | rows >> 2 } else { rows };
         // The manuals do not say what a broadcast does to the rows before its source.
         let rows =
             rows & [("row_bcast:15", 14), ("row_bcast:31", 12)].iter().find(|it| it.0 == name).map_or(15, |it| it.1);

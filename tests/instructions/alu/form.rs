@@ -4,13 +4,15 @@ use anyhip_tests::module::Target;
 use fastrand::Rng;
 
 use super::{Operation, dpp::Dpp, is_single};
-use crate::harness::{Cases, Kind, Type, ones, seeded};
+use crate::harness::{Cases, Kind, Place, Type, ones, seeded};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Origin {
     #[default]
     Vector,
     Scalar,
+    /// The register that the instruction writes.
+    Result,
     Constant(u128),
 }
 
@@ -66,7 +68,7 @@ impl Form {
     fn plain(operation: &Operation, target: Target, random: &mut Rng) -> Self {
         let source = |&(ty, is_constant): &(Type, bool)| {
             let origin = match () {
-                () if is_constant => Origin::Constant(literal(ty, random)),
+                () if is_constant => Origin::Constant(ordinary_literal(ty, random)),
                 () if operation.is_scalar() => Origin::Scalar,
                 () => Origin::Vector,
             };
@@ -120,11 +122,12 @@ impl Form {
         let chosen = random.usize(..self.sources.len().max(1));
         for (place, (source, &(ty, is_constant))) in self.sources.iter_mut().zip(&self.operation.sources).enumerate() {
             let narrow = ty.count == 1 && !(self.operation.is_packed() && ty.bits == 32);
-            source.origin = match random.u8(..if place == chosen { 3 } else { 9 }) {
+            source.origin = match random.u8(..if place == chosen { 4 } else { 12 }) {
                 _ if is_constant => source.origin,
                 0 => Origin::Scalar,
                 1 if narrow => Origin::Constant(inline(ty, random)),
                 2 if narrow => Origin::Constant(literal(ty, random)),
+                3..6 if self.operation.result == Some(ty) => Origin::Result,
                 _ => source.origin,
             };
         }
@@ -146,7 +149,7 @@ impl Form {
         let Some(result) = operation.result.filter(|result| result.count == 1) else { return };
         self.upper_result = halves && !packed && is_half(result) && random.bool();
         self.clamp =
-            if result.is_float() { random.u8(..3) == 0 } else { operation.has("clamp") && random.u8(..4) != 0 };
+            if result.is_arithmetic() { random.u8(..3) == 0 } else { operation.has("clamp") && random.u8(..4) != 0 };
         if self.target.flushes && is_single(result) && !packed {
             self.scale = random.i128(-1..=2);
         }
@@ -181,17 +184,23 @@ impl Form {
         }
     }
 
+    /// From gfx11 on, a vector register's halves have names.
+    fn half(&self, ty: Type, upper: bool) -> &'static str {
+        let named = is_half(ty) && !self.operation.is_packed() && self.target.generation() >= 11;
+        if named { [".l", ".h"][usize::from(upper)] } else { "" }
+    }
+
     fn register(&self, file: &str, ty: Type, upper: bool) -> String {
-        let packed = self.operation.is_packed();
-        let half = file.ends_with('v') && is_half(ty) && !packed && self.target.generation() >= 11;
-        let suffix = if half { [".l", ".h"][usize::from(upper)] } else { "" };
-        format!("{{{file}:{}}}{suffix}", ty.times(if packed { 2 } else { 1 }))
+        let half = if file.ends_with('v') { self.half(ty, upper) } else { "" };
+        format!("{{{file}:{}}}{half}", ty.times(if self.operation.is_packed() { 2 } else { 1 }))
     }
 
     fn source_text(&self, source: Source, ty: Type) -> String {
         let mut text = match source.origin {
             Origin::Vector => self.register("v", ty, source.upper[0]),
             Origin::Scalar => self.register("s", ty, false),
+            Origin::Result if self.operation.is_scalar() => "{0}".into(),
+            Origin::Result => format!("{{0}}{}", self.half(ty, false)),
             Origin::Constant(bits) if ty.is_float() && ty.bits == 64 && !is_inline(ty, bits) => {
                 format!("{:#x}", bits >> 32)
             }
@@ -204,7 +213,7 @@ impl Form {
         text
     }
 
-    /// Its placeholders are the result, any carry, the sources that are not constants, and any flag. A scalar
+    /// Its placeholders are the result, any carry, the sources with registers of their own, and any flag. A scalar
     /// instruction has SCC for all its flags, last.
     fn template(&self) -> String {
         let (operation, scalar) = (&self.operation, self.operation.is_scalar());
@@ -260,7 +269,18 @@ impl Form {
 
     pub fn add(self, cases: &mut Cases, is_variant: bool) {
         let (name, approximate) = (self.operation.name.clone(), self.operation.has("~"));
+        let constant =
+            self.sources.iter().zip(&self.operation.sources).find_map(|(source, (ty, _))| match source.origin {
+                Origin::Constant(bits) if self.operation.result.is_none() => Some(ty.int(bits) as u128),
+                _ => None,
+            });
         let case = cases.add(&name, &self.template(), move |wave| self.apply(&wave.clone(), wave));
+        // A comparison with a constant would seldom find them equal.
+        case.prepared(move |wave, random| {
+            if let Some(constant) = constant.filter(|_| wave.operand(0).place == Place::Scalar && random.u8(..4) == 0) {
+                wave.set(0, 0, constant);
+            }
+        });
         case.is_variant = is_variant;
         case.tolerance = case.tolerance.or(approximate.then_some(1));
     }
@@ -312,4 +332,9 @@ fn literal(ty: Type, random: &mut Rng) -> u128 {
         Kind::Float { .. } => bits & !ones(32),
         _ => bits & ones(31),
     }
+}
+
+/// For an operation that has no other form, where a NaN or a denormal would leave little to test.
+fn ordinary_literal(ty: Type, random: &mut Rng) -> u128 {
+    if ty.is_float() { ty.encode(random.f64() * 8.0 - 4.0) } else { literal(ty, random) }
 }

@@ -96,7 +96,11 @@ impl Form {
         let mut next = |present: bool| if present { numbers.next() } else { None };
         let result = next(operation.result.is_some() || self.names_truth());
         let carry = next(!scalar && operation.has("carry"));
-        let sources: Vec<_> = self.sources.iter().map(|it| next(!matches!(it.origin, Origin::Constant(_)))).collect();
+        let source = |source: &Source| match source.origin {
+            Origin::Result => result,
+            origin => next(!matches!(origin, Origin::Constant(_))),
+        };
+        let sources: Vec<_> = self.sources.iter().map(source).collect();
         let flag = next(scalar || operation.has("flag") || operation.has("vcc"));
         let exec = next(self.writes_exec());
 

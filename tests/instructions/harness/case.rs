@@ -142,6 +142,10 @@ impl Case {
         self.subjects.split(' ')
     }
 
+    pub fn is_scalar(&self) -> bool {
+        !self.operands.iter().any(|operand| operand.place.is_per_lane())
+    }
+
     pub fn bytes(&self) -> usize {
         end(&self.operands)
     }

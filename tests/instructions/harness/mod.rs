@@ -83,6 +83,8 @@ pub fn accepted(target: Target, table: Table, implemented: &BTreeSet<&str>) -> R
         let words: Vec<_> = text.split_whitespace().map(without_encoding).collect();
         instructions(text) == instructions(&case.text) && case.subjects().all(|name| words.contains(&name))
     });
+    // Scalar cases need more waves for as many samples, so they share kernels.
+    cases.sort_by_key(Case::is_scalar);
     Ok(cases)
 }
 
@@ -99,10 +101,9 @@ struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     fn new(cases: &'a [Case], lanes: usize) -> Self {
-        let scalar = |case: &Case| !case.operands.iter().any(|operand| operand.place.is_per_lane());
         let large = |case: &Case| case.operands.iter().any(|operand| operand.ty.words() >= 8);
         let groups = match () {
-            () if cases.iter().all(scalar) => 96,
+            () if cases.iter().any(Case::is_scalar) => 96,
             () if cases.iter().all(large) => 2,
             () => 384 / lanes,
         };

@@ -71,7 +71,7 @@ pub fn table(cases: &mut Cases) {
         "v_cos_f{16,32}" "T T ~" => in_range(v).then(|| sin_turns(0.25 - (v.x - v.x.round()).abs()));
         "v_trig_preop_f64" "T T u32" => two_over_pi(v);
 
-        "v_div_fmas_f{32,64}" "T T T T vcc" => (!v.flag && !tiny(v)).then(|| fma(v.bits, v.x, v.y, v.z));
+        "v_div_fmas_f{32,64}" "T T T T vcc" => (!v.flag && (v.bits == 64 || !tiny(v))).then(|| fma(v.bits, v.x, v.y, v.z));
         "v_div_fixup_{,legacy_}f{16,32,64}" "T T T T" => fixup(v);
 
         "v_cubeid_f32" "T T T T" => cube(v)[0];

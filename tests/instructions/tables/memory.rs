@@ -45,6 +45,7 @@ pub fn table(cases: &mut Cases) {
         STORES.into_iter().for_each(|width| store(cases, mode, width));
     }
     pairs(cases);
+    records(cases);
     by_lane_number(cases);
     into_lds(cases);
     transposed(cases);
@@ -99,6 +100,27 @@ fn store(cases: &mut Cases, mode: Mode, (spellings, ty, half): Width) {
             mode.store(wave, size(ty), values);
         });
         case.prepared(move |wave, random| mode.scatter(wave, random, size(ty), false)).is_variant = !mode.is_usual();
+    }
+}
+
+/// A buffer of records, of which only the index is checked.
+fn records(cases: &mut Cases) {
+    const STRIDE: usize = 12;
+    const RECORDS: u128 = 20;
+    let flags = if cases.target.generation() >= 10 { 0x1101_6000 } else { 0x2_0000 };
+    let text = format!(
+        "; {{global:u32x3}}\ns_mov_b64 s[12:13], {{0}}\ns_or_b32 s13, s13, {}\ns_mov_b32 s14, {RECORDS}\n\
+         s_mov_b32 s15, {flags}\ns_mov_b32 s10, 4\n@ {{=v:u32}}, {{v:u32}}, s[12:15], s10 idxen offset:4",
+        STRIDE << 16
+    );
+    let load = |wave: &mut Wave| {
+        wave.update(1, |wave, lane| match wave.get(2, lane) {
+            index @ ..RECORDS => wave.element(0, index as usize, 2),
+            _ => 0,
+        });
+    };
+    for case in cases.each("buffer_load_{b32,dword}", &text, load) {
+        case.prepared(|wave, random| (0..wave.lanes).for_each(|lane| wave.set(2, lane, random.u128(..RECORDS + 4))));
     }
 }
 
