@@ -44,6 +44,7 @@ pub fn table(cases: &mut Cases) {
         LOADS.into_iter().for_each(|width| load(cases, mode, width));
         STORES.into_iter().for_each(|width| store(cases, mode, width));
     }
+    computed(cases);
     pairs(cases);
     records(cases);
     by_lane_number(cases);
@@ -100,6 +101,31 @@ fn store(cases: &mut Cases, mode: Mode, (spellings, ty, half): Width) {
             mode.store(wave, size(ty), values);
         });
         case.prepared(move |wave, random| mode.scatter(wave, random, size(ty), false)).is_variant = !mode.is_usual();
+    }
+}
+
+/// Stores all or the start of what float arithmetic has just given. A back end may keep that in a float register,
+/// and NVIDIA's driver has been seen to convert it when fewer bits are stored.
+fn computed(cases: &mut Cases) {
+    let target = cases.target;
+    for mode in [MODES[0], MODES[5], LDS] {
+        for ty in ["f16", "f32", "f64"].map(Type::named) {
+            for (spellings, stored, _) in STORES[..4].iter().filter(|width| size(Type::named(width.1)) <= size(ty)) {
+                let (name, stored) = (format!("{}_store_{}", mode.prefix, spellings[0]), Type::named(stored));
+                let (half, data) = (if ty.bits == 16 { ".l" } else { "" }, format!("{{2.0-{}}}", stored.words() - 1));
+                let text =
+                    mode.start(target, Type::named("u32"), size(stored), true, &format!("{{v:{ty}}} {{v:{ty}}}"))
+                        + &format!("v_add_f{} {{2}}{half}, {{2}}{half}, {{3}}{half}\n", ty.bits)
+                        + &mode.instruction(target, &name, None, Some(&data));
+                let case = cases.add(&name, &text, move |wave| {
+                    let sum = |lane| ty.float(wave.element(2, lane, 0)) + ty.float(wave.element(3, lane, 0));
+                    let value = |lane| (lane, 0, (!sum(lane).is_nan()).then(|| ty.encode(sum(lane))));
+                    let values: Vec<_> = wave.active().into_iter().map(value).collect();
+                    mode.store(wave, size(stored), values);
+                });
+                case.prepared(move |wave, random| mode.scatter(wave, random, size(stored), false));
+            }
+        }
     }
 }
 
