@@ -76,6 +76,11 @@ impl<'a> Decoder<'a> {
         Ok((instruction, size))
     }
 
+    /// Each different instruction that has been decoded.
+    pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
+        self.by_encoding.values().map(|instruction| &**instruction)
+    }
+
     /// The assembly text, or a directive for a word that is no instruction.
     pub fn text(&mut self, address: u32) -> String {
         let Some((bytes, word)) = self.bytes(address) else { return "; no code".into() };

@@ -19,7 +19,7 @@ use crate::{
 pub fn run(wave: &Wave, decoded: &Decoded) -> Result<Option<Value>> {
     wave.builder.set_origin(decoded.address);
     let mut steering = None;
-    for instruction in [&*decoded.instruction].into_iter().chain(decoded.instruction.partner.as_deref()) {
+    for instruction in decoded.instruction.operations() {
         let step = Step {
             wave,
             instruction,

@@ -6,7 +6,12 @@ use anyhip_code_object::{Family, Kernel, Target};
 use anyhip_ir::{Block, Build, Builder, Function, Input, Op, Terminator, Type, Value, Variable, Variables, WaveSize};
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Problem, memory::Ordering, mode::Mode, syntax::Register};
+use crate::{
+    Problem,
+    memory::{Apertures, Ordering},
+    mode::Mode,
+    syntax::Register,
+};
 
 /// The 32-bit pieces of a value or of a range of registers, lowest first.
 pub type Words = SmallVec<[Value; 4]>;
@@ -21,6 +26,7 @@ pub struct Wave {
     /// How many vector registers are allocated, leaving out accumulators.
     pub vector_registers: usize,
     pub has_scratch: bool,
+    pub apertures: Apertures,
     /// Of the pointer to a cooperative launch's record, in the argument block.
     pub grid_sync_offset: Option<u32>,
     /// Registers with error correction are written whole, so a load into one half clears the other.
@@ -50,7 +56,7 @@ impl Build for Wave {
 }
 
 impl Wave {
-    pub fn new(target: Target, kernel: &Kernel) -> Self {
+    pub fn new(target: Target, kernel: &Kernel, apertures: Apertures) -> Self {
         let (family, descriptor) = (target.processor.family(), &kernel.descriptor);
         let size = if descriptor.wave_size == 32 { WaveSize::W32 } else { WaveSize::W64 };
         Self {
@@ -62,6 +68,7 @@ impl Wave {
             has_scratch: descriptor.scratch_bytes > 0 || descriptor.dynamic_stack,
             half_loads_clear: target.processor.has_sramecc() && target.sramecc != Some(false),
             grid_sync_offset: kernel.grid_sync_offset(),
+            apertures,
             refusal: Cell::new(None),
             size,
             variables: Variables::default(),

@@ -1,5 +1,6 @@
 //! Accesses through a pointer: global, scratch, or flat, which may point anywhere.
 
+use anyhip_code_object::{Hidden, Kernel};
 use anyhip_ir::{
     Build, Space, Type, Value,
     launch::{LDS_APERTURE, SCRATCH_APERTURE},
@@ -9,7 +10,42 @@ use super::{
     atomic,
     transfer::{self, Layout, Part, Policy, Route},
 };
-use crate::{error::Result, kind::Kind, step::Step, syntax::Place, table::Table};
+use crate::{
+    error::Result,
+    kind::Kind,
+    scalar,
+    step::Step,
+    syntax::{Instruction, Place, Special},
+    table::Table,
+};
+
+/// Where, besides global memory, a kernel's flat pointers can point. It cannot make one without learning the aperture.
+#[derive(Clone, Copy)]
+pub struct Apertures {
+    lds: bool,
+    scratch: bool,
+}
+
+impl Apertures {
+    pub fn known_to<'a>(kernel: &Kernel, instructions: impl Iterator<Item = &'a Instruction>) -> Self {
+        let is_given = |hidden| kernel.hidden_argument(hidden).is_some();
+        let has_queue = kernel.descriptor.registers.queue.is_some() || is_given(Hidden::Queue);
+        let mut lds = has_queue || is_given(Hidden::SharedBase);
+        let mut scratch = has_queue || is_given(Hidden::PrivateBase);
+        for instruction in instructions.flat_map(Instruction::operations) {
+            let reads = |one, other| {
+                instruction
+                    .operands
+                    .iter()
+                    .any(|it| it.place == Place::Special(one) || it.place == Place::Special(other))
+            };
+            let reads_both = scalar::reads_apertures(instruction);
+            lds |= reads_both || reads(Special::SharedBase, Special::SharedLimit);
+            scratch |= reads_both || reads(Special::PrivateBase, Special::PrivateLimit);
+        }
+        Self { lds, scratch }
+    }
+}
 
 pub fn define(table: &mut Table) {
     for ([old, new, _], layout) in transfer::loads() {
@@ -63,8 +99,9 @@ fn route(step: &Step, vector: usize, bytes: u8) -> Result<Route> {
 fn by_aperture(step: &Step, pointer: Value, bytes: u8) -> Route {
     let (upper, local) = (step.high(pointer), step.plus(step.low(pointer), step.offset()));
     let mut route = Route::from(Part::new(Space::Global, step.exec(), step.plus(pointer, step.offset()), bytes));
-    let apertures = [(Space::Lds, LDS_APERTURE), (Space::Scratch, SCRATCH_APERTURE)];
-    for &(space, aperture) in &apertures[..1 + usize::from(step.has_scratch)] {
+    let Apertures { lds, scratch } = step.apertures;
+    let spaces = [(Space::Lds, LDS_APERTURE, lds), (Space::Scratch, SCRATCH_APERTURE, scratch && step.has_scratch)];
+    for (space, aperture, _) in spaces.into_iter().filter(|space| space.2) {
         let inside = step.eq(upper, step.u32(aperture));
         route.parts[0].mask = step.and(route.parts[0].mask, step.not(inside));
         route.parts.push(Part::new(space, step.and(step.exec(), inside), local, bytes));

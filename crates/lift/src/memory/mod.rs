@@ -10,6 +10,7 @@ mod scalar;
 mod transfer;
 
 pub use buffer::SCRATCH_DESCRIPTOR;
+pub use flat::Apertures;
 pub use ordering::{Event, Ordering};
 
 use crate::table::Table;

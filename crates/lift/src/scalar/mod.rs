@@ -4,6 +4,8 @@ mod arithmetic;
 mod control;
 mod state;
 
+pub use state::reads_apertures;
+
 use crate::table::Table;
 
 pub fn define(table: &mut Table) {

@@ -10,7 +10,7 @@ use crate::{
     kind::Kind,
     mode::Mode,
     step::Step,
-    syntax::Register,
+    syntax::{Instruction, Register},
     table::Table,
     wave::Wave,
 };
@@ -62,6 +62,13 @@ const DEALLOCATE_VECTOR_REGISTERS: u32 = 3;
 const GET_REAL_TIME: u32 = 131;
 
 const MODE: u32 = 1;
+/// Has the top 16 bits of each aperture.
+const MEMORY_BASES: u32 = 15;
+
+pub fn reads_apertures(instruction: &Instruction) -> bool {
+    instruction.name() == "s_getreg_b32"
+        && instruction.number(1).is_some_and(|bits| Field::decode(bits).register == MEMORY_BASES)
+}
 
 /// The bits of a hardware register that `hwreg(..)` names.
 struct Field {
@@ -87,8 +94,7 @@ fn hardware_register(wave: &Wave, register: u32) -> Result<Value> {
         (4, ..=10) | (20, 9) | (23 | 24, 10..) => wave.u32(0),
         // FLAT_SCR_LO and FLAT_SCR_HI.
         (20 | 21, 10..) => wave.u32(0),
-        // SH_MEM_BASES has the top 16 bits of each aperture.
-        (15, ..=11) => wave.u32(LDS_APERTURE | SCRATCH_APERTURE >> 16),
+        (MEMORY_BASES, ..=11) => wave.u32(LDS_APERTURE | SCRATCH_APERTURE >> 16),
         // SHADER_CYCLES has 20 bits, and from gfx12 on 64 in two registers.
         (29, 10 | 11) => wave.field(wave.low(clock(wave)), 0, 20),
         (29, 12..) => wave.low(clock(wave)),

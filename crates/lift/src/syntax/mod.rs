@@ -60,6 +60,11 @@ impl Instruction {
         Ok(instruction)
     }
 
+    /// Itself, and its partner if it has one.
+    pub fn operations(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(self.partner.as_deref())
+    }
+
     pub fn name(&self) -> &'static str {
         self.definition.name
     }

@@ -1,6 +1,7 @@
 //! What the lifter makes of assembly text. The values that instructions compute are tested with the engines, in the
 //! workspace's `tests`.
 
+mod apertures;
 mod calls;
 mod errors;
 mod modes;
