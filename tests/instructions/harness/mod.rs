@@ -136,7 +136,10 @@ impl<'a> Batch<'a> {
             let mut want = before.clone();
             (case.model)(&mut want);
             // NVIDIA's own approximations are twice as coarse as AMD's.
-            let tolerance = case.tolerance.map(|ulps| if engine == Engine::Cuda { 2 * ulps } else { ulps });
+            let replaced =
+                |name: &str| name.ends_with("f32") && ["_rcp", "_rsq", "_exp"].iter().any(|it| name.contains(it));
+            let coarse = engine == Engine::Cuda && case.subjects().any(replaced);
+            let tolerance = case.tolerance.map(|ulps| if coarse { 2 * ulps } else { ulps });
             let difference = || Some(format!("{}\n    {}", case.text, want.difference(before, got, tolerance)?));
             differences[slot] = differences[slot].take().or_else(difference);
         }
