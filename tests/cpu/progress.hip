@@ -167,6 +167,23 @@ void wake_ups() {
     other.join();
 }
 
+// The second store races with the other waves' loads. On a GPU it comes long after them, and rocPRIM relies on that.
+__global__ void share_twice(const unsigned* values, unsigned* sum) {
+    __shared__ unsigned word;
+    if (threadIdx.x == 0) word = values[0] + 1;
+    __syncthreads();
+    unsigned first = word;
+    if (threadIdx.x == 0) word = values[first] + 1000;
+    __syncthreads();
+    atomicAdd(sum, first + word);
+}
+
+void reused_broadcast() {
+    unsigned* sum = zeroed<unsigned>(1);
+    share_twice<<<2, 256>>>(zeroed<unsigned>(2), sum);
+    EXPECT(fetch(sum) == 2 * 256 * 1001);
+}
+
 int main(int argc, char** argv) {
     CASE(waves);
     CASE(look_back);
@@ -177,5 +194,6 @@ int main(int argc, char** argv) {
     CASE(host);
     CASE(crowded_hostcalls);
     CASE(wake_ups);
+    CASE(reused_broadcast);
     return 2;
 }

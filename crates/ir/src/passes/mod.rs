@@ -1,5 +1,6 @@
 //! The passes, and the order they run in.
 
+mod broadcasts;
 mod inductions;
 mod masks;
 mod merges;
@@ -42,13 +43,13 @@ pub fn specialise(function: &Function, facts: &Facts) -> Function {
 pub fn lower(function: &Function) -> Function {
     let mut function = expand(function, |_, _| false);
     function.tidy();
-    checked("lower", yields::place_yields(function))
+    checked("lower", yields::place_yields(broadcasts::protect_broadcasts(function)))
 }
 
 /// [`lower`] for compiled CPU code, where it pays to simplify the expansions and to keep counters scalar.
 pub fn lower_for_vectors(function: &Function) -> Function {
     let function = inductions::split_inductions(expand(function, |_, _| false));
-    checked("lower", yields::place_yields(simplify(&function, Pairs::Apart)))
+    checked("lower", yields::place_yields(broadcasts::protect_broadcasts(simplify(&function, Pairs::Apart))))
 }
 
 /// [`lower`] for a GPU's threads, which keeps the compound operations that it has instructions for.
