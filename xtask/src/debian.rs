@@ -47,13 +47,13 @@ impl<'a> Apt<'a> {
         self.command().arg("download").args(packages).text().map(drop)
     }
 
-    /// Downloads a package and all that it needs, except AMD's HIP runtime.
-    pub fn download_with_dependencies(&self, package: &str) -> Result<()> {
+    /// Downloads packages and all that they need, except AMD's HIP runtime.
+    pub fn download_with_dependencies(&self, packages: &[&str]) -> Result<()> {
         let runtime = "Package: libamdhip64-6\nStatus: install ok installed\nArchitecture: all\nVersion: 99\n";
         fs::write(self.scratch.join("status"), runtime)?;
         let mut command = self.command();
         command.args(["install", "--download-only", "--no-install-recommends", "-oDebug::NoLocking=1"]);
-        command.args(["--target-release", RELEASE, package]).text().map(drop)
+        command.args(["--target-release", RELEASE]).args(packages).text().map(drop)
     }
 
     pub fn unpack_into(&self, folder: &Path) -> Result<()> {

@@ -96,6 +96,10 @@ fn stage_tests(options: &Options, stage: &Path) -> Result<()> {
 fn stage_suite(suite: Suite, chosen: &[String], folder: &Path) -> Result<()> {
     let root = suite.install()?;
     copy(["usr/lib", "usr/libexec"].map(|part| root.join(part)), &folder.join("usr"))?;
+    let data = root.join("usr/share").join(suite.packages()[0]);
+    if data.exists() {
+        copy([data], &folder.join("usr/share"))?;
+    }
     // The C library's character set converters are large, and no suite uses them.
     fs::remove_dir_all(folder.join("usr/lib/x86_64-linux-gnu/gconv")).ok();
     for program in suite.programs(folder)?.iter().filter(|program| !suites::is_chosen(program, chosen)) {

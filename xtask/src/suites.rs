@@ -1,23 +1,26 @@
-//! Runs other people's GoogleTest suites, as Debian built them for AMD GPUs.
+//! Runs other people's test suites, as Debian built them for AMD GPUs.
 
+mod driver;
+mod ggml;
 mod gtest;
 mod record;
+mod suite;
 
 use std::{
     fs,
     hash::{DefaultHasher, Hash, Hasher},
-    path::{Path, PathBuf},
+    path::Path,
     process::Command,
     time::Duration,
 };
 
-use anyhip_toolchain::{Engine, Run, paths};
+use anyhip_toolchain::{Engine, paths};
 use anyhow::{Result, ensure};
-use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use self::record::{Record, Verdict};
-use crate::{EngineOption, Profile, Purpose, debian::Apt, dist, setup};
+pub use self::suite::Suite;
+use crate::{EngineOption, Profile, Purpose, dist, setup};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,7 +33,7 @@ pub struct Options {
     /// Only the programs whose names contain this; may be repeated
     #[arg(long, value_name = "TEXT")]
     program: Vec<String>,
-    /// Only the cases that this GoogleTest filter selects
+    /// Only the cases that this GoogleTest filter selects; for ggml, these operations, with commas between
     #[arg(long)]
     filter: Option<String>,
     /// Run about this percentage of each program's cases
@@ -47,48 +50,9 @@ pub struct Options {
     retry: bool,
     #[command(flatten)]
     profile: Profile,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Suite {
-    Rocrand,
-    Rocprim,
-}
-
-impl Suite {
-    pub fn package(self) -> &'static str {
-        match self {
-            Self::Rocrand => "librocrand1-tests",
-            Self::Rocprim => "librocprim-tests",
-        }
-    }
-
-    /// Where the package and its libraries are unpacked, below the downloads or a pack's root.
-    pub fn folder(self) -> PathBuf {
-        Path::new("suites").join(self.package())
-    }
-
-    pub fn install(self) -> Result<PathBuf> {
-        let root = if paths::is_packed() { paths::root().into() } else { paths::downloads() }.join(self.folder());
-        if !root.exists() {
-            setup::download(&root, &format!("Debian's {}", self.package()), |scratch| {
-                let apt = Apt::new(scratch, &["sid"])?;
-                apt.download_with_dependencies(self.package())?;
-                apt.unpack_into(&scratch.join("done"))
-            })?;
-        }
-        Ok(root)
-    }
-
-    pub fn programs(self, root: &Path) -> Result<Vec<PathBuf>> {
-        let mut programs = Vec::new();
-        for entry in fs::read_dir(root.join("usr/libexec/rocm").join(self.package()))? {
-            let path = entry?.path();
-            programs.extend(name(&path).starts_with("test_").then_some(path));
-        }
-        programs.sort();
-        Ok(programs)
-    }
+    /// Given to each program
+    #[arg(last = true)]
+    arguments: Vec<String>,
 }
 
 fn name(program: &Path) -> String {
@@ -100,11 +64,10 @@ pub fn is_chosen(program: &Path, parts: &[String]) -> bool {
 }
 
 impl Options {
-    /// The programs need a newer C library than the system's, so they start under their own loader.
     fn command(&self, root: &Path, program: &Path, engine: Engine) -> Command {
-        let libraries = root.join("usr/lib/x86_64-linux-gnu");
-        let run = Run::new(libraries.join("ld-linux-x86-64.so.2"), engine).library_folder(&libraries);
-        run.env("ANYHIP_ARCH", &self.arch).args([program]).into_command()
+        let mut command = self.suite.command(root, program, engine);
+        command.env("ANYHIP_ARCH", &self.arch).args(&self.arguments);
+        command
     }
 
     /// A case's fate depends only on its name and the seed, so a larger sample holds a smaller one.
@@ -119,17 +82,18 @@ pub fn run(options: &Options) -> Result<()> {
     setup::run(Purpose::Build)?;
     dist::build(options.profile, &paths::dist())?;
     let (root, engine) = (options.suite.install()?, options.engine.get());
+    let (harness, filter) = (options.suite.harness(), options.filter.as_deref().or(options.suite.usual_filter()));
 
     let mut chosen = Vec::new();
     for program in options.suite.programs(&root)?.into_iter().filter(|it| is_chosen(it, &options.program)) {
-        let mut cases = gtest::list(options.command(&root, &program, engine), options.filter.as_deref())?;
+        let mut cases = harness.list(options.command(&root, &program, engine), filter)?;
         cases.retain(|case| options.samples(&name(&program), case));
         chosen.push((program, cases));
     }
     let total = chosen.iter().map(|(_, cases)| cases.len()).sum::<usize>();
     ensure!(total > 0, "no case is selected");
 
-    let run_name = format!("{}-{}-{}.jsonl", options.suite.package(), engine.name(), options.arch);
+    let run_name = format!("{}-{}-{}.jsonl", options.suite.packages()[0], engine.name(), options.arch);
     let mut record = Record::open(&paths::target().join("suites").join(run_name), build()?, options.retry)?;
     let bar = ProgressBar::new(total as u64);
     bar.set_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")?);
@@ -139,7 +103,8 @@ pub fn run(options: &Options) -> Result<()> {
         let left: Vec<_> = cases.iter().filter(|case| record.verdict(&program_name, case).is_none()).collect();
         bar.inc((cases.len() - left.len()) as u64);
         let limit = Duration::from_secs(options.time_limit);
-        let launches = gtest::run(&|| options.command(&root, program, engine), &left, limit, &mut |result| {
+        let command = || options.command(&root, program, engine);
+        let launches = driver::run(harness, &command, &left, limit, &mut |result| {
             bar.inc(1);
             if !matches!(result.verdict, Verdict::Pass | Verdict::Skipped) {
                 let cause = result.output.lines().find(|line| line.starts_with("anyhip: ")).unwrap_or_default();

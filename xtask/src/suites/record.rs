@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::gtest::CaseResult;
+use super::driver::CaseResult;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {

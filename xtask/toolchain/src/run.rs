@@ -4,7 +4,7 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     fmt,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, ExitStatus, Stdio},
     str::FromStr,
     time::Duration,
@@ -90,14 +90,14 @@ impl Run {
                 program.env_remove(name);
             }
         }
-        program.env("LD_LIBRARY_PATH", library_path(None)).envs(engine.variables()).env("ANYHIP_STATS", "1");
+        program.env("LD_LIBRARY_PATH", library_path(&[])).envs(engine.variables()).env("ANYHIP_STATS", "1");
         program.env("ANYHIP_CACHE_DIR", paths::target().join("kernel-cache"));
         Self { program, engine, limit: Duration::from_secs(120) }
     }
 
-    /// Has the loader look in `folder` too, after anyhip's.
-    pub fn library_folder(self, folder: &Path) -> Self {
-        self.env("LD_LIBRARY_PATH", library_path(Some(folder)))
+    /// Has the loader look in these too, after anyhip's.
+    pub fn library_folders(self, folders: &[PathBuf]) -> Self {
+        self.env("LD_LIBRARY_PATH", library_path(folders))
     }
 
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -160,10 +160,10 @@ impl Run {
 }
 
 /// The user's own folders come last. NVIDIA's driver may be in one of them.
-fn library_path(also: Option<&Path>) -> OsString {
+fn library_path(also: &[PathBuf]) -> OsString {
     let inherited = env::var_os("LD_LIBRARY_PATH").filter(|folders| !folders.is_empty());
-    let folders = [Some(paths::dist().join("lib").into()), also.map(OsString::from), inherited];
-    folders.into_iter().flatten().collect::<Vec<_>>().join(OsStr::new(":"))
+    let folders = [paths::dist().join("lib").into()].into_iter().chain(also.iter().map(OsString::from));
+    folders.chain(inherited).collect::<Vec<_>>().join(OsStr::new(":"))
 }
 
 /// How a run ended. It displays as the command line, the status and all the output.
