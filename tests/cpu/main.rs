@@ -29,6 +29,7 @@ fn progress() -> impl Iterator<Item = Trial> {
         "crowded_hostcalls",
         "wake_ups",
         "reused_broadcast",
+        "whole_stores",
     ];
     names.into_iter().flat_map(|name| [(name, "1"), (name, "3")]).flat_map(|(name, threads)| {
         on(TIERS, &format!("progress::{name}::threads_{threads}"), move |engine| {

@@ -184,6 +184,26 @@ void reused_broadcast() {
     EXPECT(fetch(sum) == 2 * 256 * 1001);
 }
 
+// Nothing marks an atomic store on most families, so any aligned store of 8 bytes must be whole.
+__global__ void watch_halves(unsigned long long* word, unsigned* torn, unsigned rounds) {
+    if (threadIdx.x != 0) return;
+    for (unsigned round = 1; round <= rounds; round++) {
+        if (blockIdx.x == 0) {
+            unsigned long long both = (unsigned long long)(round + torn[1]) << 32 | (round + torn[2]);
+            __hip_atomic_store(word, both, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+        } else {
+            unsigned long long seen = __hip_atomic_load(word, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+            if (seen >> 32 != unsigned(seen)) *torn = 1;
+        }
+    }
+}
+
+void whole_stores() {
+    unsigned* torn = zeroed<unsigned>(3);
+    watch_halves<<<3, 1>>>(zeroed<unsigned long long>(1), torn, 1000000);
+    EXPECT(fetch(torn) == 0);
+}
+
 int main(int argc, char** argv) {
     CASE(waves);
     CASE(look_back);
@@ -195,5 +215,6 @@ int main(int argc, char** argv) {
     CASE(crowded_hostcalls);
     CASE(wake_ups);
     CASE(reused_broadcast);
+    CASE(whole_stores);
     return 2;
 }

@@ -389,6 +389,12 @@ impl Access {
         Self { space, bytes, coherent: false }
     }
 
+    /// Whether a store must happen in one piece if it is aligned. Before gfx942 nothing marks an atomic store, and
+    /// look-back scans publish a flag and a value with one.
+    pub const fn is_stored_whole(self) -> bool {
+        self.coherent || (matches!(self.space, Space::Global) && matches!(self.bytes, 8 | 16))
+    }
+
     pub const fn words(self) -> usize {
         (self.bytes as usize).div_ceil(4)
     }

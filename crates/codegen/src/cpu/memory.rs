@@ -146,10 +146,12 @@ impl Emitter<'_> {
         if data.iter().chain([&site.address]).all(|&x| self.shapes.of(x) == Shape::Uniform) {
             let element = w.bundle(&data.iter().map(|&x| w.resize(self.scalar(x), unit.bits())).collect::<Operands>());
             let pointer = w.select(self.any(site.mask), self.starts(site)[0], self.buffers[0]);
-            return w.store_as(site.coherent, element, pointer, 1);
+            return w.store_as(access.is_stored_whole(), element, pointer, 1);
         }
         let data: Operands = data.iter().flat_map(|&x| self.parts(x)).map(|x| w.resize(x, unit.bits())).collect();
-        let anywhere = || self.store_anywhere(site, &data);
+        // LLVM may split a store of several units unless it is volatile. It never splits a vector's elements.
+        let is_volatile = access.is_stored_whole() && site.units > 1;
+        let anywhere = || self.store_anywhere(Site { coherent: site.coherent || is_volatile, ..site }, &data);
         match self.shapes.ramp(site.address).and_then(|ramp| site.step(ramp)) {
             _ if is_flat(function, site.mask) => {
                 w.either(w.with("xor", self.any(site.mask), 1), Odds::Likely, Operands::new, anywhere)

@@ -49,7 +49,8 @@ impl Thread<'_> {
                     matches!(self.function[arg].op, Op::Convert(Convert::Truncate) | Op::Select | Op::Phi)
                 };
                 let is_narrowed = access.bytes < 4 || (access.bytes == 4 && inst.args[2..].iter().any(may_truncate));
-                self.aligned(access, inst.args[1], lane, &|alignment| {
+                let whole = Access { coherent: access.is_stored_whole(), ..access };
+                self.aligned(whole, inst.args[1], lane, &|alignment| {
                     let shield = is_narrowed || alignment < natural_alignment(access);
                     let word =
                         |&x| w.resize(if shield { self.as_integer(x) } else { x }, word_type(access.bytes).bits());

@@ -105,6 +105,7 @@ impl Selector<'_> {
     }
 
     pub(super) fn store(&mut self, access: Access, args: &[Value]) {
+        let access = Access { coherent: access.is_stored_whole(), ..access };
         let words: SmallVec<[Operand; 4]> = args[2..].iter().map(|&word| self.row(word)).collect();
         self.transfer(access, args, &words, true, false);
     }
