@@ -134,6 +134,15 @@ fn lanes_that_may_talk_through_memory_stay_in_lockstep_and_meet() {
 }
 
 #[test]
+fn a_store_waits_for_every_lanes_load_even_if_it_depends_on_its_own() {
+    let function = optimised(
+        "  mine: b32 = load.lds.4 live, out\n  beside: b32 = xor out, 4\n  store.lds.4 live, beside, mine\n  return",
+    );
+    let independence = Independence::new(&function);
+    assert_eq!(function.values().filter(|&value| independence.meets_before(value)).count(), 1);
+}
+
+#[test]
 fn a_chain_of_uniform_loads_that_idle_lanes_rely_on_votes_at_every_link() {
     for links in [2, 7] {
         let mut body = "  active: bool = cmp.lt_u lane, n\n  p0: b32 = argument.4\n".to_owned();

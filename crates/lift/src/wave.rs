@@ -63,7 +63,7 @@ impl Wave {
             builder: Builder::new(Function::new(&kernel.name, size, kernel.argument_bytes)),
             family,
             mode: Cell::new(Mode::new(descriptor.float_mode, family.generation())),
-            ordering: Ordering::new(kernel),
+            ordering: Ordering::new(family),
             vector_registers: descriptor.first_accumulator.unwrap_or(descriptor.vgpr_count).min(256) as usize,
             has_scratch: descriptor.scratch_bytes > 0 || descriptor.dynamic_stack,
             half_loads_clear: target.processor.has_sramecc() && target.sramecc != Some(false),

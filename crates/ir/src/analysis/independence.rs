@@ -212,37 +212,10 @@ fn flow(function: &Function, blocks: &[Block], mut transfer: impl FnMut(Block, T
 
 /// Calls `meet` at each access that conflicts with a pending one; it says whether the lanes meet there.
 fn through(function: &Function, block: Block, mut pending: Traffic, mut meet: impl FnMut(Value) -> bool) -> Traffic {
-    // A store cannot be moved above a load that it depends on, so this block's loads are tracked one by one: each
-    // value has a bit for each of the latest that it is made from.
-    let mut loads: Vec<Traffic> = Vec::new();
-    let mut sources: FxHashMap<Value, u64> = Default::default();
-    let all = |pending, loads: &[Traffic], except: u64| {
-        loads
-            .iter()
-            .enumerate()
-            .filter(|(bit, _)| except >> bit & 1 == 0)
-            .fold(pending, |all: Traffic, (_, &load)| all.with(load))
-    };
     for &value in &function[block].body {
-        let (inst, traffic) = (&function[value], Traffic::of(function[value].op));
-        let mut made_from = inst.args.iter().filter_map(|arg| sources.get(arg)).fold(0, |all, bits| all | bits);
-        let conflicts = traffic != Traffic::NONE && all(pending, &loads, made_from).conflicts_with(traffic);
-        let met = inst.op.suspends() || (conflicts && meet(value));
-        if met || loads.len() == 64 {
-            pending = if met { Traffic::NONE } else { all(pending, &loads, 0) };
-            loads.clear();
-            sources.clear();
-            made_from = 0;
-        }
-        if traffic.reads != 0 {
-            made_from |= 1 << loads.len();
-            loads.push(traffic);
-        } else {
-            pending = pending.with(traffic);
-        }
-        if made_from != 0 {
-            sources.insert(value, made_from);
-        }
+        let (op, traffic) = (function[value].op, Traffic::of(function[value].op));
+        let met = op.suspends() || (pending.conflicts_with(traffic) && meet(value));
+        pending = if met { traffic } else { pending.with(traffic) };
     }
-    all(pending, &loads, 0)
+    pending
 }

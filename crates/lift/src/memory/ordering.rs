@@ -11,7 +11,7 @@ use std::{
     collections::BTreeSet,
 };
 
-use anyhip_code_object::{Hidden, Kernel};
+use anyhip_code_object::Family;
 use anyhip_ir::{Block, Build, Builder, Function, Op, Scope, Type};
 use rustc_hash::FxHashMap;
 
@@ -124,7 +124,7 @@ impl History {
 }
 
 pub struct Ordering {
-    /// Most families spell a fence for the device and one for the system alike.
+    /// What a device fence becomes. Most families spell it as they do a fence for the system.
     outer_scope: Scope,
     /// Each with the number of instructions before it in its block.
     events: RefCell<FxHashMap<Block, Vec<(usize, Event)>>>,
@@ -133,9 +133,9 @@ pub struct Ordering {
 }
 
 impl Ordering {
-    pub fn new(kernel: &Kernel) -> Self {
-        let calls_host = kernel.hidden_argument(Hidden::HostcallBuffer).is_some();
-        let outer_scope = if calls_host { Scope::System } else { Scope::Device };
+    pub fn new(family: Family) -> Self {
+        let tells_them_apart = matches!(family, Family::Cdna2 | Family::Cdna3 | Family::Cdna4 | Family::Rdna4);
+        let outer_scope = if tells_them_apart { Scope::Device } else { Scope::System };
         Self { outer_scope, events: RefCell::default(), fenced: Cell::new(None) }
     }
 
