@@ -1,16 +1,15 @@
 //! Drives a test program so that one case's crash or hang costs only that case.
 
 use std::{
-    fs,
     io::{self, BufRead, BufReader},
     path::Path,
-    process::{self, Command, Stdio},
+    process::{Command, Stdio},
     sync::mpsc::{self, RecvTimeoutError},
     thread,
     time::{Duration, Instant},
 };
 
-use anyhip_toolchain::{kernels_launched, paths};
+use anyhip_toolchain::kernels_launched;
 use anyhow::{Result, ensure};
 
 use super::record::Verdict;
@@ -57,16 +56,14 @@ pub fn run(
     report: &mut dyn FnMut(CaseResult) -> Result<()>,
 ) -> Result<u64> {
     let mut launches = 0;
-    let scratch = paths::target().join(format!("suite-cases-{}", process::id()));
+    let scratch = tempfile::NamedTempFile::new()?;
     for batch in cases.chunks(harness.cases_per_process()) {
         let mut left: Vec<&str> = batch.iter().map(|case| case.as_str()).collect();
         while !left.is_empty() {
             let mut command = command();
-            harness.select(&mut command, &left, &scratch)?;
+            harness.select(&mut command, &left, scratch.path())?;
             let before = left.len();
-            let watched = watch(harness, command, &mut left, limit, report);
-            fs::remove_file(&scratch).ok();
-            let (launched, output) = watched?;
+            let (launched, output) = watch(harness, command, &mut left, limit, report)?;
             ensure!(left.len() < before, "the program ran none of its cases:\n{output}");
             launches += launched;
         }

@@ -21,10 +21,15 @@ pub trait CommandExt {
     fn text(&mut self) -> Result<String>;
 }
 
+/// The program and its arguments, without the environment.
+fn line(command: &Command) -> String {
+    format!("{:?}", Command::new(command.get_program()).args(command.get_args()))
+}
+
 impl CommandExt for Command {
     fn check(&mut self) -> Result<()> {
         let status = self.status().with_context(|| format!("cannot start {:?}", self.get_program()))?;
-        ensure!(status.success(), "{self:?} failed ({status})");
+        ensure!(status.success(), "{} failed ({status})", line(self));
         Ok(())
     }
 
@@ -32,7 +37,7 @@ impl CommandExt for Command {
         let output = self.stdin(Stdio::null()).output();
         let output = output.with_context(|| format!("cannot start {:?}", self.get_program()))?;
         let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-        ensure!(output.status.success(), "{self:?} failed ({})\n{stdout}{stderr}", output.status);
+        ensure!(output.status.success(), "{} failed ({})\n{stdout}{stderr}", line(self), output.status);
         Ok(stdout.into_owned())
     }
 }
