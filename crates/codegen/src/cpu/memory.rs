@@ -90,7 +90,7 @@ impl Emitter<'_> {
         self.prepare_buffers(site.units + 1);
         let loaded = match self.shapes.ramp(site.address) {
             _ if self.shapes.of(value) == Shape::Uniform => {
-                self.load_one(site, self.starts(site)[0], self.any(site.mask))
+                self.load_one(site, self.starts(site.space, site.address)[0], self.any(site.mask))
             }
             _ if is_flat(self.function, site.mask) => {
                 let zeros =
@@ -120,7 +120,7 @@ impl Emitter<'_> {
     /// The unit that `value` joins from two words, if its load is at hand.
     pub fn rejoined(&self, value: Value) -> Option<Operands> {
         let (load, unit) = loaded_pair(self.function, value)?;
-        self.is_in_this_block(load).then(|| self.unit_of(load, unit))
+        self.is_at_hand(load).then(|| self.unit_of(load, unit))
     }
 
     fn unit_of(&self, load: Value, unit: usize) -> Operands {
@@ -133,7 +133,7 @@ impl Emitter<'_> {
         let words = &function[value].args[2..];
         let whole = |pair: &[Value]| match (function[pair[0]].op, function[*pair.get(1)?].op) {
             (Op::Convert(Convert::Truncate), Op::High) if function[pair[0]].args == function[pair[1]].args => {
-                Some(function[pair[0]].args[0]).filter(|&whole| self.is_in_this_block(whole))
+                Some(function[pair[0]].args[0]).filter(|&whole| self.is_at_hand(whole))
             }
             _ => None,
         };
@@ -145,7 +145,7 @@ impl Emitter<'_> {
         self.prepare_buffers(site.units + 1);
         if data.iter().chain([&site.address]).all(|&x| self.shapes.of(x) == Shape::Uniform) {
             let element = w.bundle(&data.iter().map(|&x| w.resize(self.scalar(x), unit.bits())).collect::<Operands>());
-            let pointer = w.select(self.any(site.mask), self.starts(site)[0], self.buffers[0]);
+            let pointer = w.select(self.any(site.mask), self.starts(site.space, site.address)[0], self.buffers[0]);
             return w.store_as(access.is_stored_whole(), element, pointer, 1);
         }
         let data: Operands = data.iter().flat_map(|&x| self.parts(x)).map(|x| w.resize(x, unit.bits())).collect();
@@ -204,43 +204,9 @@ impl Emitter<'_> {
         })
     }
 
-    /// An offset into LDS or scratch is signed: a ramp's base may lie before them if its first lanes are inactive.
-    fn pointer(&self, space: Space, address: Operand) -> Operand {
-        match space {
-            Space::Global => self.w.cast("inttoptr", address, Ty { lanes: address.ty.lanes, ..PTR }),
-            Space::Lds => self.w.offset(PTR.named("%lds"), address),
-            Space::Scratch => self.w.offset(self.scratch, address),
-        }
-    }
-
-    /// Where each part of a ramp starts. Small constants are added to the pointer, so that they become displacements.
-    fn starts(&self, site: Site) -> Operands {
-        let inst = &self.function[site.address];
-        let offset = (inst.op == Op::Binary(Binary::Add) && self.is_in_this_block(site.address))
-            .then(|| i16::try_from(inst.ty.signed(self.function.constant(inst.args[1])?)).ok())
-            .flatten();
-        let address = if offset.is_some() { inst.args[0] } else { site.address };
-        let ramp = self.shapes.ramp(address).expect("the address is a ramp");
-        let bases: Operands = self.bases(address, ramp.whole).iter().map(|&x| self.pointer(site.space, x)).collect();
-        let start = |part: usize| {
-            let lanes_before = if ramp.whole { part as i64 * i64::from(self.lanes()) } else { 0 };
-            self.w.at(bases[part % bases.len()], (lanes_before * ramp.stride + i64::from(offset.unwrap_or(0))) as usize)
-        };
-        (0..self.part_count()).map(start).collect()
-    }
-
-    /// Keeps a uniform base apart, where the gather instruction has room for it.
-    fn pointers(&self, space: Space, address: Value) -> Operands {
-        let inst = &self.function[address];
-        if inst.op == Op::Binary(Binary::Add)
-            && self.is_in_this_block(address)
-            && let Some(base) = inst.args.iter().position(|&arg| self.shapes.of(arg) == Shape::Uniform)
-            && space == Space::Global
-        {
-            let start = self.pointer(space, self.scalar(inst.args[base]));
-            return self.parts(inst.args[1 - base]).into_iter().map(|offsets| self.w.offset(start, offsets)).collect();
-        }
-        self.parts(address).into_iter().map(|addresses| self.pointer(space, addresses)).collect()
+    fn pointers(&self, site: Site) -> Operands {
+        let scattered = self.scattered(site.space, site.address);
+        scattered.indices.iter().map(|&indices| scattered.at(self, indices)).collect()
     }
 
     fn part_flags(&self, mask: Value) -> Operands {
@@ -270,13 +236,13 @@ impl Emitter<'_> {
                 }
             }
         };
-        let parts: Vec<Operands> = self.starts(site).into_iter().map(part).collect();
+        let parts: Vec<Operands> = self.starts(site.space, site.address).into_iter().map(part).collect();
         (0..site.units).flat_map(|unit| parts.iter().map(move |part| part[unit])).collect()
     }
 
     fn load_masked(&self, site: Site) -> Operands {
         let (w, ty) = (self.w, site.unit.vector(self.lanes()));
-        let parts: Vec<_> = self.starts(site).into_iter().zip(self.part_flags(site.mask)).collect();
+        let parts: Vec<_> = self.starts(site.space, site.address).into_iter().zip(self.part_flags(site.mask)).collect();
         let load = move |start, flags, unit: usize| {
             w.intrinsic(ty, "masked.load", &[w.at(start, unit * site.size()), flags, ty.constant(0)])
         };
@@ -293,8 +259,7 @@ impl Emitter<'_> {
         if site.coherent || site.size() < 4 {
             return self.load_each(site);
         }
-        let parts: Vec<_> =
-            self.pointers(site.space, site.address).into_iter().zip(self.part_flags(site.mask)).collect();
+        let parts: Vec<_> = self.pointers(site).into_iter().zip(self.part_flags(site.mask)).collect();
         let unit = |unit| {
             parts
                 .iter()
@@ -312,7 +277,9 @@ impl Emitter<'_> {
 
     fn store_ramp(&self, site: Site, data: &[Operand], masked: bool) -> Operands {
         let (w, lanes, units) = (self.w, self.lanes(), site.units as u32);
-        for (part, (start, flags)) in self.starts(site).into_iter().zip(self.part_flags(site.mask)).enumerate() {
+        for (part, (start, flags)) in
+            self.starts(site.space, site.address).into_iter().zip(self.part_flags(site.mask)).enumerate()
+        {
             let all = w.concatenate(&data.iter().copied().skip(part).step_by(self.part_count()).collect::<Operands>());
             let interleaved =
                 w.shuffle(all, all, (0..lanes * units).map(|place| place % units * lanes + place / units));
@@ -332,9 +299,7 @@ impl Emitter<'_> {
                 Operands::new()
             });
         }
-        for ((pointers, flags), &part) in
-            self.pointers(site.space, site.address).into_iter().zip(self.part_flags(site.mask)).zip(data)
-        {
+        for ((pointers, flags), &part) in self.pointers(site).into_iter().zip(self.part_flags(site.mask)).zip(data) {
             w.void_intrinsic("masked.scatter", &[part, pointers, flags]);
         }
         Operands::new()
@@ -349,13 +314,13 @@ impl Emitter<'_> {
         body: impl FnOnce(Operand, &[Operand]) -> Operands,
     ) -> Operands {
         let w = self.w;
-        let addresses = self.parts(site.address);
-        self.fill(0, &addresses);
+        let scattered = self.scattered(site.space, site.address);
+        self.fill(0, &scattered.indices);
         data.chunks(self.part_count()).zip(1..).for_each(|(parts, buffer)| self.fill(buffer, parts));
         w.for_each_bit(self.ballot(site.mask), |lane| {
             let entry = |buffer: usize, ty: Ty| w.offset(self.buffers[buffer], w.with("mul", lane, ty.bytes().into()));
-            let address = addresses[0].ty.scalar();
-            let pointer = self.pointer(site.space, w.load(address, entry(0, address), 1));
+            let index = scattered.indices[0].ty.scalar();
+            let pointer = scattered.at(self, w.load(index, entry(0, index), 1));
             let entries: Operands = (1..=data.len() / self.part_count())
                 .map(|buffer| w.load(site.unit, entry(buffer, site.unit), 1))
                 .collect();

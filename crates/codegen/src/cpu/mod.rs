@@ -2,6 +2,7 @@
 //!
 //! A wave is split into parts as wide as the CPU's vectors, and one call runs all waves of one workgroup.
 
+mod addresses;
 mod cross_lane;
 mod guesses;
 mod link;

@@ -33,6 +33,7 @@ pub struct Emitter<'a> {
     pub buffers: Vec<Operand>,
     /// Loads that are read as 64-bit values.
     pub wide_loads: EntitySet<Value>,
+    waits: bool,
     homes: SecondaryMap<Value, Block>,
     held: SecondaryMap<Value, Operands>,
     /// Values that live while other waves run, and so are written to the wave's own memory where they are defined.
@@ -61,6 +62,7 @@ impl<'a> Emitter<'a> {
             saved_bytes: header_bytes,
             buffers: Vec::new(),
             wide_loads: super::memory::wide_loads(function),
+            waits: !resumed.is_empty(),
             homes: function.homes(),
             held: SecondaryMap::new(),
             outliving,
@@ -126,7 +128,7 @@ impl<'a> Emitter<'a> {
                 let arguments = self.w.field(PTR, DISPATCH, std::mem::offset_of!(Dispatch, argument_address));
                 self.w.field(I32, arguments, offset as usize)
             }
-            _ if self.outliving.contains(value) && !self.is_in_this_block(value) => {
+            _ if self.outliving.contains(value) && self.homes[value] != self.block => {
                 return held
                     .iter()
                     .zip(self.places(value, held))
@@ -138,9 +140,9 @@ impl<'a> Emitter<'a> {
         Operands::from_slice(&[fresh])
     }
 
-    /// Such a value, and so its operands, can be read here even if nothing else uses them.
-    pub fn is_in_this_block(&self, value: Value) -> bool {
-        self.homes[value] == self.block
+    /// Whether a value that is defined before this point, and its operands, can be read though nothing here uses them.
+    pub fn is_at_hand(&self, value: Value) -> bool {
+        !self.waits || self.homes[value] == self.block
     }
 
     /// A uniform value.

@@ -22,7 +22,7 @@ use crate::{
 };
 
 const HEAD: &str = r#"@zeros = private constant [64 x i8] zeroinitializer
-define i32 @workgroup(ptr noalias %dispatch, ptr %run, i32 %x, i32 %y, i32 %z, ptr noalias %lds, ptr noalias %saved, ptr noalias %scratch) nounwind "no-builtins" "probe-stack"="inline-asm" "min-legal-vector-width"="512""#;
+define i32 @workgroup(ptr noalias %dispatch, ptr %run, i32 %x, i32 %y, i32 %z, ptr noalias %lds, ptr noalias %saved, ptr noalias %scratch) nounwind null_pointer_is_valid "no-builtins" "probe-stack"="inline-asm" "min-legal-vector-width"="512""#;
 const RUN: Operand = PTR.named("%run");
 
 /// Where a wave goes on. The places after waits are numbered from 2.

@@ -77,7 +77,7 @@ pub fn kernel(function: &Function, facts: &Facts) -> String {
     w.finish(&format!(
         "@lds = external addrspace(3) global [0 x i8], align 16\n\
          define ptx_kernel void @kernel(ptr byval([{bytes} x i8]) align 16 \"nvvm.grid_constant\" %parameter) \
-         convergent nounwind \"no-builtins\" \"nvvm.reqntid\"=\"{threads}\""
+         convergent nounwind null_pointer_is_valid \"no-builtins\" \"nvvm.reqntid\"=\"{threads}\""
     ))
 }
 
