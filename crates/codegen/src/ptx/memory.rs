@@ -72,15 +72,6 @@ impl Thread<'_> {
         }
     }
 
-    /// The same bits, from an integer instruction. When a store is narrower than a register that a float operation
-    /// wrote, the compiler in driver 580 stores the float converted to an integer, not its low bits.
-    fn as_integer(&self, x: Operand) -> Operand {
-        self.w.value(
-            I32,
-            format_args!(r#"call i32 asm "prmt.b32 $0, $1, 0, 0x3210;", "=r,r"({x}) nounwind willreturn memory(none)"#),
-        )
-    }
-
     fn pointer(&self, space: Space, address: Operand, lane: usize) -> Operand {
         match space {
             Space::Global => self.w.cast("inttoptr", address, Ty::pointer(u32::from(!self.sees_parameter))),

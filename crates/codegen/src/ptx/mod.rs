@@ -4,6 +4,7 @@
 //! [`parameter_bytes`] long. Launch it on a grid of the dispatch's `group_count`, with blocks of [`threads`] by 1 by 1
 //! and `lds_bytes` of dynamic shared memory.
 
+mod driver_faults;
 mod memory;
 mod thread;
 mod warp;

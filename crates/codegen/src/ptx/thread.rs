@@ -189,7 +189,7 @@ impl<'a> Thread<'a> {
             // From `f32`, the GPU's conversions saturate and give 0 for NaN by themselves.
             Op::Convert(Convert::FloatToSigned) if args[0].ty == I32 => on_float(I32, "nvvm.f2i.rz"),
             Op::Convert(Convert::FloatToUnsigned) if args[0].ty == I32 => on_float(I32, "nvvm.f2ui.rz"),
-            op => arithmetic.apply(op, inst.ty, &args),
+            op => self.guarded_comparison(value, &args).unwrap_or_else(|| arithmetic.apply(op, inst.ty, &args)),
         }
     }
 

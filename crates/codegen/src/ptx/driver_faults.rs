@@ -1,0 +1,47 @@
+//! Ways round two faults of the PTX compiler in driver 580 and CUDA 13.0. Inline assembly keeps LLVM from undoing them.
+
+use anyhip_ir::{Binary, Compound, FloatCondition, Op, Type, Unary, Value};
+
+use super::thread::Thread;
+use crate::writer::{I1, I32, Operand};
+
+impl Thread<'_> {
+    /// The same bits, from an integer instruction. When a store is narrower than a register that a float operation
+    /// wrote, the compiler in driver 580 stores the float converted to an integer, not its low bits.
+    pub fn as_integer(&self, x: Operand) -> Operand {
+        self.w.value(
+            I32,
+            format_args!(r#"call i32 asm "prmt.b32 $0, $1, 0, 0x3210;", "=r,r"({x}) nounwind willreturn memory(none)"#),
+        )
+    }
+
+    /// An ordered comparison, as the opposite of an unordered one, where the driver's compiler might get it wrong:
+    /// knowing the sign of `|x|`, of `ex2` or of a maximum of those, it decides `|x| >= 0` and forgets NaN.
+    pub fn guarded_comparison(&self, value: Value, args: &[Operand]) -> Option<Operand> {
+        let inst = &self.function[value];
+        let opposite = match inst.op {
+            Op::FCompare(FloatCondition(1)) => "geu",
+            Op::FCompare(FloatCondition(3)) => "gtu",
+            Op::FCompare(FloatCondition(4)) => "leu",
+            Op::FCompare(FloatCondition(6)) => "ltu",
+            _ => return None,
+        };
+        let may_have_known_sign = |&arg: &Value| {
+            use Binary::{And, FMax, FMin, Or};
+            matches!(
+                self.function[arg].op,
+                Op::Unary(Unary::FAbs | Unary::FNeg)
+                    | Op::Binary(And | Or | FMin | FMax)
+                    | Op::Compound(Compound::Exp2)
+                    | Op::Select
+                    | Op::Phi
+            )
+        };
+        (self.function[inst.args[0]].ty == Type::B32 && inst.args.iter().any(may_have_known_sign)).then(|| {
+            let [x, y] = [args[0], args[1]].map(|arg| self.arithmetic().float(arg));
+            let code = format!("setp.{opposite}.f32 $0, $1, $2; not.pred $0, $0;");
+            self.w
+                .value(I1, format_args!(r#"call i1 asm "{code}", "=b,f,f"({x}, {y}) nounwind willreturn memory(none)"#))
+        })
+    }
+}
