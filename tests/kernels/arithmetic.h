@@ -29,6 +29,12 @@ KERNEL(exact_floats, 16, 128) {
     t.out[13] = fabsf(x) < 9e18f ? i64(x) : 0, t.out[14] = fabs(u) < 1e19 ? u64(fabs(u)) : 0;
 }
 
+// Only a NaN fails these tests, so a compiler that reasons from signs alone gets them wrong.
+KERNEL(known_signs, 1, 64) {
+    float x = t.word(0) % 2 ? __builtin_nanf("") : float(i32(t.word(1)) >> 26), y = t.word(2) % 2 ? x : 3;
+    t.out[0] = fabsf(x) > -1, t.out[1] = -fabsf(y) < 1, t.out[2] = exp2f(x) > -2, t.out[3] = fmaxf(fabsf(x), fabsf(y)) > -3;
+}
+
 // The device's library and the host's each promise a few ULPs.
 template <class T> INLINE void math_library(const Thread& t, T huge) {
     using namespace std;

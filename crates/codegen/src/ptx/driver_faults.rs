@@ -19,11 +19,24 @@ impl Thread<'_> {
     /// knowing the sign of `|x|`, of `ex2` or of a maximum of those, it decides `|x| >= 0` and forgets NaN.
     pub fn guarded_comparison(&self, value: Value, args: &[Operand]) -> Option<Operand> {
         let inst = &self.function[value];
-        let opposite = match inst.op {
-            Op::FCompare(FloatCondition(1)) => "geu",
-            Op::FCompare(FloatCondition(3)) => "gtu",
-            Op::FCompare(FloatCondition(4)) => "leu",
-            Op::FCompare(FloatCondition(6)) => "ltu",
+        let Op::FCompare(condition) = inst.op else { return None };
+        let includes = |outcome| condition.includes(outcome);
+        let opposite = match (includes(FloatCondition::LESS), includes(FloatCondition::GREATER)) {
+            _ if includes(FloatCondition::UNORDERED) => return None,
+            (true, false) => {
+                if includes(FloatCondition::EQUAL) {
+                    "gtu"
+                } else {
+                    "geu"
+                }
+            }
+            (false, true) => {
+                if includes(FloatCondition::EQUAL) {
+                    "ltu"
+                } else {
+                    "leu"
+                }
+            }
             _ => return None,
         };
         let may_have_known_sign = |&arg: &Value| {
