@@ -131,6 +131,12 @@ impl BlockData {
     pub fn edge_from(&self, predecessor: Block) -> usize {
         self.predecessors.iter().position(|&block| block == predecessor).expect("an edge has a predecessor entry")
     }
+
+    /// The edge that came from `old` comes from `new`, and its phi operands stay.
+    pub fn replace_predecessor(&mut self, old: Block, new: Block) {
+        let edge = self.edge_from(old);
+        self.predecessors[edge] = new;
+    }
 }
 
 /// One kernel, with all that it calls. The graph may be irreducible, and `insts` may hold entries that no block lists.
@@ -204,8 +210,7 @@ impl Function {
         let predecessors = SmallVec::from_slice(&[from]);
         let middle =
             self.blocks.push(BlockData { predecessors, terminator: Terminator::Jump(to), ..BlockData::default() });
-        let edge = self[to].edge_from(from);
-        self[to].predecessors[edge] = middle;
+        self[to].replace_predecessor(from, middle);
         self[from].terminator = self[from].terminator.map_targets(|target| if target == to { middle } else { target });
         middle
     }

@@ -88,7 +88,7 @@ impl Emitter<'_> {
             let part = |sources: &[u64]| w.shuffle(all, all, sources.iter().map(|lane| (lane % count) as u32));
             return sources.chunks(self.lanes() as usize).map(part).collect();
         }
-        let table = self.spill(0, &self.parts(x));
+        let table = self.spill(&self.parts(x));
         let part = |lanes: Operand| {
             let pointers = w.offset(table, w.with("shl", w.with("and", lanes, count - 1), 2));
             self.gather(I32, pointers, lanes.ty.ints(1).constant(1))

@@ -350,9 +350,9 @@ impl Emitter<'_> {
     }
 
     /// Puts a value's lanes in a stack array.
-    pub fn spill(&mut self, buffer: usize, parts: &[Operand]) -> Operand {
-        self.prepare_buffers(buffer + 1);
-        self.fill(buffer, parts);
-        self.buffers[buffer]
+    pub fn spill(&mut self, parts: &[Operand]) -> Operand {
+        self.prepare_buffers(1);
+        self.fill(0, parts);
+        self.buffers[0]
     }
 }

@@ -102,7 +102,7 @@ impl<'a> Emitter<'a> {
 
     pub fn define(&mut self, value: Value, held: Operands) {
         if self.outliving.contains(value) {
-            let size = held.iter().map(|x| x.ty.bytes().next_power_of_two()).max().unwrap_or(1);
+            let size = slot_bytes(&held);
             self.slots[value] = self.saved_bytes.next_multiple_of(size.min(64));
             self.saved_bytes = self.slots[value] + size * held.len() as u32;
             held.iter().zip(self.places(value, &held)).for_each(|(&x, place)| self.w.store(x, place, 1));
@@ -111,7 +111,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn places(&self, value: Value, held: &[Operand]) -> Operands {
-        let size = held.iter().map(|x| x.ty.bytes().next_power_of_two()).max().unwrap_or(1);
+        let size = slot_bytes(held);
         (0..held.len() as u32).map(|index| self.w.at(self.saved, (self.slots[value] + index * size) as usize)).collect()
     }
 
@@ -247,6 +247,11 @@ impl<'a> Emitter<'a> {
         };
         (0..self.part_count()).map(part).collect()
     }
+}
+
+/// The room that each piece of a saved value gets.
+fn slot_bytes(held: &[Operand]) -> u32 {
+    held.iter().map(|x| x.ty.bytes().next_power_of_two()).max().unwrap_or(1)
 }
 
 /// What a use of a value needs to find held.

@@ -96,8 +96,7 @@ fn split_at_waits(function: &mut Function, waves: u32) -> Vec<Wait> {
                 terminator,
             });
             for target in terminator.successors() {
-                let edge = function[target].edge_from(block);
-                function[target].predecessors[edge] = resume;
+                function[target].replace_predecessor(block, resume);
             }
             function[block].terminator = Terminator::Jump(resume);
             waits.push(Wait { resume, is_barrier });

@@ -116,8 +116,7 @@ impl Function {
             {
                 let BlockData { body, terminator, .. } = std::mem::take(&mut self[next]);
                 for target in terminator.successors() {
-                    let edge = self[target].edge_from(next);
-                    self[target].predecessors[edge] = block;
+                    self[target].replace_predecessor(next, block);
                 }
                 self[block].body.extend(body);
                 self[block].terminator = terminator;
