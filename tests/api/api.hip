@@ -13,6 +13,7 @@
 #include "cases/life_cycle.h"
 #include "cases/memory.h"
 #include "cases/modules.h"
+#include "cases/replay.h"
 #include "cases/services.h"
 #include "cases/streams.h"
 

@@ -175,6 +175,7 @@ impl CpuQueue {
                 Writing::new(&command, self.pool.size()).inspect(|writing| writing.finish(|job| self.pool.share(job)));
             }
             Command::Mark(None) | Command::Wait(_) => {}
+            Command::Replay(_) => unreachable!("a simulated device makes no recordings"),
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use crate::{
     driver::{CuContext, CuDevice, CuEvent, CuStream, Driver, Outcome, STREAM_NON_BLOCKING, output},
     fault::Faults,
     pool::Pool,
+    staging::Staging,
 };
 
 /// It is never destroyed: the program's exit handlers may use the GPU after ours have run.
@@ -21,6 +22,7 @@ pub struct Context {
     pub timed_events: Pool<CuEvent>,
     /// Words of pinned memory on which a stream can wait.
     pub gates: Pool<&'static AtomicU32>,
+    pub staging: Staging,
     uploads: CuStream,
 }
 
@@ -40,6 +42,7 @@ impl Context {
                 plain_events: Pool::default(),
                 timed_events: Pool::default(),
                 gates: Pool::default(),
+                staging: Staging::default(),
                 uploads: output(|stream| driver.cuStreamCreateWithPriority(stream, STREAM_NON_BLOCKING, 0))?,
             }
         };

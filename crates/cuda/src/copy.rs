@@ -2,16 +2,17 @@
 
 use anyhip_device::{Address, Extent, Fill, Pattern, Region, Transfer};
 
-use crate::driver::{CuStream, Driver, MEMORY_TYPE_HOST, MEMORY_TYPE_UNIFIED, Memcpy3d, Memcpy3dSide, Outcome, status};
+use crate::driver::{
+    CuStream, Driver, FillNode, MEMORY_TYPE_HOST, MEMORY_TYPE_UNIFIED, Memcpy3d, Memcpy3dSide, Outcome, status,
+};
 
 /// # Safety
 /// The stream's context is current, the stream is alive, and the regions stay valid until the copy is complete.
-pub unsafe fn transfer(driver: &Driver, &Transfer { to, from, extent }: &Transfer, stream: CuStream) -> Outcome {
+pub unsafe fn transfer(driver: &Driver, transfer: &Transfer, stream: CuStream) -> Outcome {
+    let &Transfer { to, from, extent } = transfer;
     if !extent.is_linear() {
-        let Extent { width, height, depth } = extent;
-        let copy = Memcpy3d { from: side(from, extent), to: side(to, extent), width, height, depth };
         // SAFETY: by the caller's word.
-        match unsafe { driver.cuMemcpy3DAsync_v2(&copy, stream) } {
+        match unsafe { driver.cuMemcpy3DAsync_v2(&describe(transfer), stream) } {
             // The copy engines refuse some pitches.
             Err(failure) if failure.status == status::INVALID_VALUE => {}
             outcome => return outcome,
@@ -22,9 +23,16 @@ pub unsafe fn transfer(driver: &Driver, &Transfer { to, from, extent }: &Transfe
     to.rows(extent).zip(from.rows(extent)).try_for_each(copy_row)
 }
 
+pub fn describe(&Transfer { to, from, extent }: &Transfer) -> Memcpy3d {
+    let Extent { width, height, depth } = extent;
+    Memcpy3d { from: side(from, extent), to: side(to, extent), width, height, depth }
+}
+
 fn side(region: Region, extent: Extent) -> Memcpy3dSide {
     let height = (region.slice_pitch / region.row_pitch.max(1)).max(extent.height);
-    let side = Memcpy3dSide { pitch: region.row_pitch, height, ..Memcpy3dSide::default() };
+    // A pitch has a limit, and a single row, which needs none, may be longer.
+    let (pitch, height) = if extent.is_linear() { (0, 0) } else { (region.row_pitch, height) };
+    let side = Memcpy3dSide { pitch, height, ..Memcpy3dSide::default() };
     match region.kind {
         None => Memcpy3dSide { memory_type: MEMORY_TYPE_HOST, host: region.address, ..side },
         Some(_) => Memcpy3dSide { memory_type: MEMORY_TYPE_UNIFIED, device: region.address, ..side },
@@ -32,12 +40,21 @@ fn side(region: Region, extent: Extent) -> Memcpy3dSide {
 }
 
 /// A fill that the driver can do: rows of `count` patterns, each aligned.
-struct Rectangle {
+pub struct Rectangle {
     to: Address,
     pattern: Pattern,
     count: u64,
     pitch: u64,
     rows: u64,
+}
+
+impl Rectangle {
+    pub fn node(&self) -> FillNode {
+        let &Self { to, pattern, count, pitch, rows } = self;
+        let element_bytes = pattern.bytes() as u32;
+        let value = pattern.repeated() >> (32 - 8 * element_bytes);
+        FillNode { to, pitch, value, element_bytes, width: count, height: rows }
+    }
 }
 
 /// # Safety
@@ -56,7 +73,7 @@ pub unsafe fn fill(driver: &Driver, fill: &Fill, stream: CuStream) -> Outcome {
     })
 }
 
-fn for_each_rectangle(fill: &Fill, mut each: impl FnMut(Rectangle) -> Outcome) -> Outcome {
+pub fn for_each_rectangle(fill: &Fill, mut each: impl FnMut(Rectangle) -> Outcome) -> Outcome {
     let Fill { to, extent, pattern } = *fill;
     let (size, count) = (pattern.bytes(), extent.width / pattern.bytes());
     if [to.address.0, to.row_pitch].iter().all(|bytes| bytes.is_multiple_of(size)) {

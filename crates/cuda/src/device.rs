@@ -9,8 +9,8 @@ use std::{
 use anyhip_code_object::CodeObject;
 use anyhip_codegen::cache::Cache;
 use anyhip_device::{
-    Address, Backend, Description, Device, Error, MemoryKind, MemoryUsage, Module, PciAddress, Priority, Queue, Result,
-    Statistics, Timestamp,
+    Address, Backend, Description, Device, Error, MemoryKind, MemoryUsage, Module, PciAddress, Priority, Queue,
+    Recording, Result, Statistics, Timestamp,
 };
 use anyhip_ir::launch::{CLOCK_HZ, LDS_GRANULE};
 
@@ -20,6 +20,7 @@ use crate::{
         CuDevice, DeviceAttribute::*, Driver, HOST_MEMORY_FOR_ALL_GPUS, MEM_ATTACH_GLOBAL, Outcome, output, status,
     },
     event::{Event, Stamp},
+    graph::Graph,
     module::Image,
     queue::Stream,
 };
@@ -186,6 +187,10 @@ impl Device for Gpu {
         let context = self.context()?;
         let event = context.enter(|_| Event::timed(context))?;
         Ok(Arc::new(Stamp { context: context.clone(), event: Arc::new(event) }))
+    }
+
+    fn create_recording(&self) -> Result<Option<Arc<dyn Recording>>> {
+        Ok(Some(Arc::new(Graph::new(self.context()?.clone()))))
     }
 
     fn load(&self, code: Arc<CodeObject>) -> Result<Arc<dyn Module>> {

@@ -15,12 +15,12 @@ const LEAST_VERSION: c_int = 12010;
 macro_rules! handles {
     ($($name:ident),*) => {$(
         /// An opaque pointer, which any thread may give to the driver.
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
         #[repr(transparent)]
         pub struct $name(usize);
     )*};
 }
-handles!(CuContext, CuStream, CuEvent, CuModule, CuFunction);
+handles!(CuContext, CuStream, CuEvent, CuModule, CuFunction, CuGraph, CuGraphExec, CuNode);
 
 pub type CuDevice = c_int;
 
@@ -39,6 +39,7 @@ pub mod status {
     pub const INVALID_PC: u32 = 718;
     pub const LAUNCH_FAILED: u32 = 719;
     pub const COOPERATIVE_LAUNCH_TOO_LARGE: u32 = 720;
+    pub const NOT_SUPPORTED: u32 = 801;
 }
 
 #[derive(Clone, Copy)]
@@ -73,7 +74,6 @@ pub enum JitOption {
 
 pub const STREAM_NON_BLOCKING: c_uint = 1;
 pub const STREAM_WAIT_VALUE_GEQ: c_uint = 0;
-pub const EVENT_BLOCKING_SYNC: c_uint = 1;
 pub const EVENT_DISABLE_TIMING: c_uint = 2;
 pub const MEM_ATTACH_GLOBAL: c_uint = 1;
 /// `PORTABLE | DEVICEMAP`, whose values are the same for allocating and for registering.
@@ -105,6 +105,31 @@ pub struct Memcpy3dSide {
 
 const _: () = assert!(size_of::<Memcpy3d>() == 200);
 
+/// `CUDA_KERNEL_NODE_PARAMS_v1`.
+#[repr(C)]
+pub struct KernelNode {
+    pub function: CuFunction,
+    pub blocks: [c_uint; 3],
+    pub threads: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub parameters: *mut *mut u8,
+    pub extra: *mut *mut c_void,
+}
+
+/// `CUDA_MEMSET_NODE_PARAMS`.
+#[repr(C)]
+pub struct FillNode {
+    pub to: Address,
+    pub pitch: u64,
+    pub value: c_uint,
+    pub element_bytes: c_uint,
+    pub width: u64,
+    pub height: u64,
+}
+
+/// The `CUgraphEdgeData` by which a kernel may start once the one before it has said `launch_dependents`.
+pub const PROGRAMMATIC_EDGE: [u8; 8] = [1, 0, 1, 0, 0, 0, 0, 0];
+
 /// A call that did not return `CUDA_SUCCESS`.
 #[derive(Clone, Copy, Debug)]
 pub struct Failure {
@@ -133,12 +158,13 @@ pub fn output<T: Default>(call: impl FnOnce(*mut T) -> Outcome) -> Outcome<T> {
     call(&mut value).map(|()| value)
 }
 
+/// A function that is newer than the oldest driver we take says so, and gives `NOT_SUPPORTED` where it is missing.
 macro_rules! functions {
-    ($($name:ident($($argument:ident: $type:ty),*);)*) => {
+    ($($(#[since = $since:literal])? $name:ident($($argument:ident: $type:ty),*);)*) => {
         #[allow(non_snake_case)]
         pub struct Driver {
             describe: unsafe extern "C" fn(u32, *mut *const c_char) -> u32,
-            $($name: unsafe extern "C" fn($($type),*) -> u32,)*
+            $($name: Option<unsafe extern "C" fn($($type),*) -> u32>,)*
         }
 
         #[allow(non_snake_case, clippy::too_many_arguments)]
@@ -146,13 +172,19 @@ macro_rules! functions {
             fn resolve(library: &'static Library) -> Result<Self, String> {
                 // SAFETY: each field has the type that `cuda.h` gives the function of its name.
                 unsafe {
-                    Ok(Self { describe: symbol(library, "cuGetErrorString")?, $($name: symbol(library, stringify!($name))?,)* })
+                    Ok(Self {
+                        describe: symbol(library, "cuGetErrorString")?,
+                        $($name: match symbol(library, stringify!($name)) {
+                            $(Err(_) if $since > LEAST_VERSION => None,)?
+                            found => Some(found?),
+                        },)*
+                    })
                 }
             }
 
             $(pub unsafe fn $name(&self, $($argument: $type),*) -> Outcome {
                 // SAFETY: the caller keeps to the driver's documentation.
-                match unsafe { (self.$name)($($argument),*) } {
+                match self.$name.map_or(status::NOT_SUPPORTED, |call| unsafe { call($($argument),*) }) {
                     0 => Ok(()),
                     status => Err(Failure { status, call: stringify!($name), describe: self.describe }),
                 }
@@ -207,6 +239,24 @@ functions! {
     cuEventQuery(event: CuEvent);
     cuEventSynchronize(event: CuEvent);
     cuEventElapsedTime(milliseconds: *mut f32, start: CuEvent, end: CuEvent);
+
+    cuGraphCreate(graph: *mut CuGraph, flags: c_uint);
+    cuGraphDestroy(graph: CuGraph);
+    cuGraphAddEmptyNode(node: *mut CuNode, graph: CuGraph, after: *const CuNode, count: usize);
+    cuGraphAddKernelNode(node: *mut CuNode, graph: CuGraph, after: *const CuNode, count: usize, kernel: *const KernelNode);
+    cuGraphAddMemcpyNode(
+        node: *mut CuNode, graph: CuGraph, after: *const CuNode, count: usize, copy: *const Memcpy3d, context: CuContext
+    );
+    cuGraphAddMemsetNode(
+        node: *mut CuNode, graph: CuGraph, after: *const CuNode, count: usize, fill: *const FillNode, context: CuContext
+    );
+    cuGraphAddDependencies(graph: CuGraph, from: *const CuNode, to: *const CuNode, count: usize);
+    #[since = 12030]
+    cuGraphAddDependencies_v2(graph: CuGraph, from: *const CuNode, to: *const CuNode, data: *const [u8; 8], count: usize);
+    cuGraphInstantiateWithFlags(executable: *mut CuGraphExec, graph: CuGraph, flags: u64);
+    cuGraphExecKernelNodeSetParams(executable: CuGraphExec, node: CuNode, kernel: *const KernelNode);
+    cuGraphExecDestroy(executable: CuGraphExec);
+    cuGraphLaunch(executable: CuGraphExec, stream: CuStream);
 
     cuModuleLoadDataEx(
         module: *mut CuModule, image: *const u8, count: c_uint, options: *mut JitOption, values: *mut usize

@@ -10,12 +10,15 @@ use anyhip_device::{Result, Timestamp};
 use crate::{
     context::Context,
     device::ours,
-    driver::{CuEvent, CuStream, Driver, EVENT_BLOCKING_SYNC, EVENT_DISABLE_TIMING, Outcome, output, status},
+    driver::{CuEvent, CuStream, Driver, EVENT_DISABLE_TIMING, Outcome, output, status},
     pool::{Lease, Pool},
 };
 
-/// How long a wait polls before it sleeps. Waking takes tens of microseconds, which is then a small part of the whole.
+/// How long a wait polls before it naps. Waking takes tens of microseconds, which is then a small part of the whole.
 const SPIN: Duration = Duration::from_millis(2);
+/// A nap is this fraction of the wait so far. An event that could wake its thread takes twice as long to record.
+const NAP_SHARE: u32 = 256;
+const LONGEST_NAP: Duration = Duration::from_millis(1);
 
 /// Its methods need a current context: its own, to make or record it.
 pub struct Event {
@@ -34,7 +37,7 @@ impl Event {
 
     fn from_pool(driver: &'static Driver, pool: &Pool<CuEvent>, flags: u32) -> Outcome<Self> {
         // SAFETY: the driver writes one handle.
-        let create = || output(|event| unsafe { driver.cuEventCreate(event, flags | EVENT_BLOCKING_SYNC) });
+        let create = || output(|event| unsafe { driver.cuEventCreate(event, flags) });
         Ok(Self { driver, handle: pool.lend(create)? })
     }
 
@@ -65,13 +68,18 @@ impl Event {
     pub fn wait(&self) -> Outcome {
         let start = Instant::now();
         while !self.has_happened()? {
-            if start.elapsed() > SPIN {
-                // SAFETY: events are never destroyed.
-                return unsafe { self.driver.cuEventSynchronize(*self.handle) };
+            match start.elapsed() {
+                waited if waited > SPIN => std::thread::sleep(LONGEST_NAP.min(waited / NAP_SHARE)),
+                _ => std::hint::spin_loop(),
             }
-            std::hint::spin_loop();
         }
         Ok(())
+    }
+
+    /// For a wait that is known to be short. It leaves the driver's locks to other threads.
+    pub fn spin(&self) -> Outcome {
+        // SAFETY: events are never destroyed.
+        unsafe { self.driver.cuEventSynchronize(*self.handle) }
     }
 }
 

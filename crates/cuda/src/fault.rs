@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use crate::driver::{Failure, status};
 
 /// How many different kernels a queue remembers.
-const REMEMBERED: usize = 8;
+pub const REMEMBERED: usize = 8;
 
 /// The tick of a kernel's last launch, and its name.
 type Suspect = (Tick, Arc<str>);

@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::{
-    driver::{CuFunction, CuStream, output},
+    driver::{CuFunction, CuStream, Driver, Outcome, output},
     jit::{self, Loaded},
     module::Image,
 };
@@ -30,6 +30,14 @@ const GRID_LIMIT: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 const MOST_PARAMETER_BYTES: usize = 32_764;
 /// Room on the stack for the parameter of any kernel within HIP's usual 4 KiB of arguments and 256 hidden bytes.
 const USUAL_PARAMETER_BYTES: usize = ptx::parameter_bytes(4096 + 256);
+
+/// The shape of one of the driver's launches.
+pub struct Grid {
+    pub function: CuFunction,
+    pub blocks: [u32; 3],
+    pub threads: u32,
+    pub shared_bytes: u32,
+}
 
 pub struct Translated {
     image: Arc<Image>,
@@ -64,10 +72,40 @@ impl Translated {
     /// # Safety
     /// The stream is alive and on this kernel's GPU. The kernel reads and writes whatever addresses it computes.
     pub unsafe fn launch(&self, launch: &Launch<'_>, dispatch_id: u64, stream: CuStream) -> Result<()> {
-        let (context, geometry, base) = (&self.image.context, launch.geometry, self.image.base());
-        if launch.cooperative && launch.dispatches(GRID_LIMIT).nth(1).is_some() {
+        if launch.cooperative && !Self::is_one_grid(launch) {
             return Err(Error::Unsupported(self.about("has a cooperative grid with partial workgroups")));
         }
+        // SAFETY: by the caller's word, and the driver copies the parameter before returning.
+        self.for_each_grid(launch, dispatch_id, |driver, grid, parameter| unsafe {
+            let &Grid { function, blocks: [x, y, z], threads, shared_bytes: shared } = grid;
+            if launch.cooperative {
+                driver.cuLaunchCooperativeKernel(function, x, y, z, threads, 1, 1, shared, stream, parameter)
+            } else {
+                driver.cuLaunchKernel(function, x, y, z, threads, 1, 1, shared, stream, parameter, null_mut())
+            }
+        })
+    }
+
+    pub fn is_one_grid(launch: &Launch<'_>) -> bool {
+        launch.dispatches(GRID_LIMIT).nth(1).is_none()
+    }
+
+    /// Whether it pays to place this launch's blocks while its neighbour in a chain runs. Those of a large grid would
+    /// crowd onto the few multiprocessors that have room at the time.
+    pub fn may_overlap(&self, launch: &Launch<'_>) -> bool {
+        let gpu = &self.image.gpu;
+        let blocks = launch.geometry.workgroups().into_iter().fold(1, u32::saturating_mul);
+        gpu.capability >= ptx::OVERLAP_CAPABILITY && blocks <= gpu.description().compute_units
+    }
+
+    /// Gives `each` the driver's launches that make up this one, in order, with the context current.
+    pub fn for_each_grid(
+        &self,
+        launch: &Launch<'_>,
+        dispatch_id: u64,
+        mut each: impl FnMut(&Driver, &Grid, &mut *mut u8) -> Outcome,
+    ) -> Result<()> {
+        let (context, geometry, base) = (&self.image.context, launch.geometry, self.image.base());
         let mut parameter = SmallVec::<[u8; USUAL_PARAMETER_BYTES]>::new();
         parameter.resize(ptx::parameter_bytes(self.kernel.argument_bytes), 0);
         let arguments = &mut parameter[size_of::<ptx::Header>()..];
@@ -79,20 +117,14 @@ impl Translated {
         for dispatch in launch.dispatches(GRID_LIMIT) {
             let variant = Variant::new(&dispatch, geometry.workgroup, geometry.remainder());
             let function = self.function(alignment.map_or(variant, |it| variant.with_alignment(it)))?;
-            let (threads, [x, y, z], shared) =
-                (self.threads(dispatch.group_size), dispatch.group_count, dispatch.lds_bytes);
+            let threads = self.threads(dispatch.group_size);
+            let grid = Grid { function, blocks: dispatch.group_count, threads, shared_bytes: dispatch.lds_bytes };
             let dispatch =
                 Dispatch { image_base: base.0, queue_address: context.queue_descriptor.0, dispatch_id, ..dispatch };
             let mut pointer = parameter.as_mut_ptr();
-            // SAFETY: the parameter starts with room for the header, and the driver copies it before returning.
-            context.enter(|driver| unsafe {
-                pointer.cast::<ptx::Header>().write_unaligned(ptx::Header { dispatch, packet });
-                if launch.cooperative {
-                    driver.cuLaunchCooperativeKernel(function, x, y, z, threads, 1, 1, shared, stream, &mut pointer)
-                } else {
-                    driver.cuLaunchKernel(function, x, y, z, threads, 1, 1, shared, stream, &mut pointer, null_mut())
-                }
-            })?;
+            // SAFETY: the parameter starts with room for the header.
+            unsafe { pointer.cast::<ptx::Header>().write_unaligned(ptx::Header { dispatch, packet }) };
+            context.enter(|driver| each(driver, &grid, &mut pointer))?;
         }
         Ok(())
     }

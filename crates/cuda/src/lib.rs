@@ -9,12 +9,14 @@ mod device;
 mod driver;
 mod event;
 mod fault;
+mod graph;
 mod host_call;
 mod jit;
 mod kernel;
 mod module;
 mod pool;
 mod queue;
+mod staging;
 
 use std::sync::Arc;
 

@@ -18,11 +18,12 @@ use crate::{
     driver::{CuStream, Outcome, STREAM_NON_BLOCKING, output},
     event::{Event, Stamp},
     fault::Suspects,
+    graph::Graph,
     host_call::Gate,
     kernel::Translated,
 };
 
-/// With this many marks outstanding, making another looks for old ones to retire.
+/// Each time this many more marks are outstanding, the old ones are retired. Asking costs as much as recording.
 const MARKS_KEPT: usize = 64;
 
 pub struct Stream {
@@ -74,8 +75,11 @@ impl Stream {
 
     /// Records an event for a tick that no earlier mark is past.
     fn record(&self, marks: &mut VecDeque<Mark>, tick: Tick, event: Option<Arc<Event>>) -> Outcome<Mark> {
-        while marks.len() >= MARKS_KEPT && marks[0].event.has_happened()? {
-            self.retire(marks[0].tick, marks);
+        while marks.len() >= 2 * MARKS_KEPT
+            && marks.len().is_multiple_of(MARKS_KEPT)
+            && marks[MARKS_KEPT - 1].event.has_happened()?
+        {
+            self.retire(marks[MARKS_KEPT - 1].tick, marks);
         }
         let mark = Mark { tick, event: event.map_or_else(|| Event::plain(&self.context).map(Arc::new), Ok)? };
         // SAFETY: the stream lives as long as `self`.
@@ -131,6 +135,13 @@ impl Queue for Stream {
                     self.suspects.launched(tick, kernel.name());
                     return Ok(tick);
                 }
+                Command::Replay(recording) => {
+                    return ours::<Graph>(&**recording)?.replay(stream, |kernels| {
+                        let tick = self.count();
+                        kernels.iter().for_each(|name| self.suspects.launched(tick, name));
+                        tick
+                    });
+                }
                 Command::Mark(timestamp) => {
                     let event = timestamp.as_deref().map(|it| ours::<Stamp>(it).map(|stamp| stamp.event.clone()));
                     let event = event.transpose()?;
@@ -152,6 +163,15 @@ impl Queue for Stream {
             }
         }
         Ok(self.count())
+    }
+
+    fn run(&self, command: &Command<'_>) -> Result<()> {
+        let staged = match command {
+            // SAFETY: as for submitting, and a copy of pageable memory comes to an idle queue.
+            Command::Copy(transfer) => unsafe { self.context.staging.copy(&self.context, transfer, self.handle) },
+            _ => None,
+        };
+        staged.unwrap_or_else(|| self.wait(self.submit(command)?))
     }
 
     fn submitted(&self) -> Tick {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Extent, Launch, Point, Region, Timestamp};
+use crate::{Extent, Launch, Point, Recording, Region, Timestamp};
 
 /// A function for the host to run in a queue's order. It may block for long, and it does not call HIP.
 pub type HostCall = Arc<dyn Fn() + Send + Sync>;
@@ -17,6 +17,8 @@ pub enum Command<'a> {
     /// Makes its own tick exact, and sets the timestamp, if there is one, when the queue reaches it.
     Mark(Option<Arc<dyn Timestamp>>),
     HostCall(HostCall),
+    /// Runs all the steps of one of the device's recordings, as they are now.
+    Replay(Arc<dyn Recording>),
 }
 
 impl Command<'_> {
@@ -28,6 +30,7 @@ impl Command<'_> {
             Self::Wait(point) => Command::Wait(point),
             Self::Mark(timestamp) => Command::Mark(timestamp),
             Self::HostCall(call) => Command::HostCall(call),
+            Self::Replay(recording) => Command::Replay(recording),
         }
     }
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use anyhip_code_object::{CodeObject, Kernel};
 
-use crate::{Address, ArgumentTemplate, MemoryKind, MemoryUsage, Priority, Queue, Result, Statistics, Timestamp};
+use crate::{
+    Address, ArgumentTemplate, MemoryKind, MemoryUsage, Priority, Queue, Recording, Result, Statistics, Timestamp,
+};
 
 /// A family of devices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +107,11 @@ pub trait Device: Any + Send + Sync {
 
     /// Gives a timestamp for one [`Command::Mark`](crate::Command::Mark) on one of this device's queues.
     fn create_timestamp(&self) -> Result<Arc<dyn Timestamp>>;
+
+    /// Gives an empty recording, or `None` if commands submitted one by one are as fast.
+    fn create_recording(&self) -> Result<Option<Arc<dyn Recording>>> {
+        Ok(None)
+    }
 
     /// Puts a relocated copy of the code object's image in device memory. It translates nothing.
     fn load(&self, code: Arc<CodeObject>) -> Result<Arc<dyn Module>>;

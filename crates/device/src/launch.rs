@@ -57,6 +57,15 @@ pub struct Launch<'a> {
     pub services: Services,
 }
 
+impl PartialEq for Launch<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        let plain = |it: &Self| {
+            (it.geometry, it.lds_bytes, it.dynamic_lds_bytes, it.scratch_bytes, it.cooperative, it.services)
+        };
+        Arc::ptr_eq(&self.kernel, &other.kernel) && self.arguments == other.arguments && plain(self) == plain(other)
+    }
+}
+
 impl Launch<'_> {
     pub fn into_owned(self) -> Launch<'static> {
         Launch { arguments: Cow::Owned(self.arguments.into_owned()), ..self }

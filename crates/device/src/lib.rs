@@ -16,6 +16,7 @@ mod launch;
 mod memory;
 mod pages;
 mod queue;
+mod recording;
 pub mod settings;
 mod statistics;
 
@@ -28,5 +29,6 @@ pub use launch::{DISPATCH_PACKET_BYTES, Geometry, Launch, Services};
 pub use memory::{Address, Extent, MemoryKind, MemoryUsage, Region};
 pub use pages::HostPages;
 pub use queue::{Point, Priority, Queue, Tick, Timestamp};
+pub use recording::{Recording, Step};
 pub use settings::Settings;
 pub use statistics::Statistics;

@@ -51,10 +51,13 @@ pub fn threads(wave: WaveSize, group_size: [u32; 3]) -> u32 {
 /// The oldest GPU we write code for: it schedules threads independently, and can address a kernel's parameter.
 pub const LEAST_CAPABILITY: u32 = 70;
 
+/// From here on a kernel may be started before the one that it follows has ended: it waits for that by itself.
+pub const OVERLAP_CAPABILITY: u32 = 90;
+
 /// Compiles an optimised function for a compute capability, such as 90.
 pub fn compile(function: &Function, facts: &Facts, capability: u32) -> Result<String, Error> {
     let function = place_accesses(&passes::specialise(function, facts), facts, Scratch::Private);
-    let source = thread::kernel(&passes::lower_for_threads(&function, thread::has_instruction), facts);
+    let source = thread::kernel(&passes::lower_for_threads(&function, thread::has_instruction), facts, capability);
     // The driver compiles PTX for the GPU at hand, and nothing that we emit is newer than these.
     let processor = match capability {
         ..80 => "sm_70",

@@ -12,7 +12,7 @@ use anyhip_ir::{
 };
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-use super::{Header, parameter_bytes, threads};
+use super::{Header, OVERLAP_CAPABILITY, parameter_bytes, threads};
 use crate::{
     arithmetic::{Arithmetic, read_as_bits},
     bounds::SCRATCH_PADDING,
@@ -53,7 +53,7 @@ pub struct Thread<'a> {
     labels: SecondaryMap<Block, Label>,
 }
 
-pub fn kernel(function: &Function, facts: &Facts) -> String {
+pub fn kernel(function: &Function, facts: &Facts, capability: u32) -> String {
     let w = Writer::default();
     let mut thread = Thread {
         w: &w,
@@ -70,6 +70,13 @@ pub fn kernel(function: &Function, facts: &Facts) -> String {
     };
     for &phi in function.blocks.values().flat_map(|block| &block.phis) {
         thread.phis[phi] = thread.lanes_of(phi).map(|_| w.variable(Ty::of(function[phi].ty))).collect();
+    }
+    if capability >= OVERLAP_CAPABILITY {
+        // The successors of a kernel that may spin would take the room that its partner on another stream needs.
+        if !function.contains(|op| op == Op::Yield) {
+            w.void_intrinsic("nvvm.griddepcontrol.launch.dependents", &[]);
+        }
+        w.void_intrinsic("nvvm.griddepcontrol.wait", &[]);
     }
     w.jump(thread.labels[Function::ENTRY]);
     reverse_postorder(function).into_iter().for_each(|block| thread.block(block));

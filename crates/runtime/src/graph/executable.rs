@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::schedule::Schedule;
 use super::user_object::Reference;
 use super::{Graph, Node};
 use crate::handle::{Owned, object};
 use crate::memory::Reservation;
-use crate::stream::{Completion, Point, Stream};
+use crate::stream::{Point, Stream};
 use crate::work::Work;
 use crate::{Handle, Result, Status, require};
 
@@ -26,6 +27,7 @@ object!(Executable, "executable graph", InvalidValue);
 struct State {
     plan: Plan,
     positions: FxHashMap<u64, usize>,
+    schedule: Schedule,
     last_launch: Option<Point>,
 }
 
@@ -38,7 +40,7 @@ struct Plan {
     has_memory_nodes: bool,
 }
 
-struct Step {
+pub(super) struct Step {
     node: Handle<Node>,
     /// A child graph's node becomes empty, and the child's steps follow it.
     work: Work<'static>,
@@ -46,7 +48,15 @@ struct Step {
     children: Option<usize>,
     /// How far back each step is that this one depends on.
     dependencies: Vec<usize>,
+    /// The same across the bounds of child graphs, as positions in the whole plan.
+    pub follows: Vec<usize>,
     enabled: bool,
+}
+
+impl Step {
+    pub fn active_work(&self) -> &Work<'static> {
+        if self.enabled { &self.work } else { &Work::Empty }
+    }
 }
 
 /// Why an executable graph cannot take another graph's parameters.
@@ -64,35 +74,42 @@ pub enum Mismatch {
 impl Plan {
     fn of(graph: &Graph) -> Result<Self> {
         let mut plan = Self::default();
-        plan.append(graph)?;
+        plan.append(graph, None)?;
         let mut seen = FxHashSet::default();
         plan.memory.retain(|memory| seen.insert(memory.address()));
         Ok(plan)
     }
 
-    fn append(&mut self, graph: &Graph) -> Result<()> {
+    /// Gives the positions of the steps after which the graph is complete. Its roots follow `parent`.
+    fn append(&mut self, graph: &Graph, parent: Option<usize>) -> Result<Vec<usize>> {
         let state = graph.state.lock();
         self.user_objects.extend_from_slice(&state.user_objects);
         self.has_memory_nodes |= state.has_memory_nodes;
-        let mut positions = FxHashMap::default();
+        let (mut positions, mut ends) = (FxHashMap::default(), FxHashMap::<_, Vec<usize>>::default());
+        let mut last = Vec::new();
         for id in state.order()? {
             let (vertex, position) = (&state.vertices[&id], self.steps.len());
             let mut dependencies: Vec<_> = vertex.dependencies.iter().map(|id| position - positions[id]).collect();
             dependencies.sort_unstable();
             positions.insert(id, position);
-            let node = vertex.node.handle();
-            self.steps.push(Step { node, work: vertex.work.clone(), children: None, dependencies, enabled: true });
+            let mut follows: Vec<_> = vertex.dependencies.iter().flat_map(|id| &ends[id]).copied().collect();
+            follows.extend(parent.filter(|_| dependencies.is_empty()));
+            let (node, work) = (vertex.node.handle(), vertex.work.clone());
+            self.steps.push(Step { node, work, children: None, dependencies, follows, enabled: true });
+            let mut end = vec![position];
             match &vertex.work {
                 Work::Child(child) => {
-                    self.append(child)?;
+                    end = self.append(child, Some(position))?;
                     self.steps[position].children = Some(self.steps.len() - position - 1);
                     self.steps[position].work = Work::Empty;
                 }
                 Work::Allocate(memory, _) => self.memory.push(memory.clone()),
                 _ => {}
             }
+            last.extend(end.iter().filter(|_| vertex.dependents.is_empty()));
+            ends.insert(id, end);
         }
-        Ok(())
+        Ok(if last.is_empty() { parent.into_iter().collect() } else { last })
     }
 }
 
@@ -128,7 +145,7 @@ impl Executable {
     pub fn instantiate(graph: &Graph, flags: u64, frees_on_launch: bool) -> Result<Handle<Self>> {
         let plan = Plan::of(graph)?;
         let positions = plan.steps.iter().enumerate().map(|(position, step)| (step.node.bits(), position)).collect();
-        let state = Mutex::new(State { plan, positions, last_launch: None });
+        let state = Mutex::new(State { plan, positions, schedule: Schedule::default(), last_launch: None });
         Ok(Handle::new(Arc::new(Self { flags, frees_on_launch, state })))
     }
 
@@ -150,22 +167,22 @@ impl Executable {
         }
         stream.follow_null_stream_rules()?;
         state.last_launch.iter().try_for_each(|last| stream.wait_for(last))?;
-        let mut enabled = state.plan.steps.iter().filter(|step| step.enabled);
-        let submitted = enabled.try_for_each(|step| stream.execute(&step.work, Completion::Deferred));
+        let State { plan, schedule, .. } = &mut *state;
+        let submitted = schedule.submit(&plan.steps, stream);
         state.last_launch = Some(stream.end());
         submitted
     }
 
     /// Launches that are queued keep their old parameters.
     pub fn set(&self, node: Handle<Node>, work: Work<'static>) -> Result<()> {
-        let mut state = self.state.lock();
+        let mut state = self.to_change();
         let position = state.position(node)?;
         state.plan.steps[position].work.replace(work).map(drop)
     }
 
     pub fn set_child(&self, node: Handle<Node>, graph: &Graph) -> Result<()> {
         let new = Plan::of(graph)?;
-        let mut state = self.state.lock();
+        let mut state = self.to_change();
         let position = state.position(node)?;
         let children = state.plan.steps[position].children;
         let children = children.ok_or_else(|| Status::InvalidValue.because("the node is not a child graph"))?;
@@ -176,7 +193,7 @@ impl Executable {
     /// Takes the parameters of a graph with the same shape. Nodes are still named by the first graph's handles.
     pub fn update(&self, graph: &Graph) -> Result<Result<(), Mismatch>> {
         let Plan { steps, mut user_objects, .. } = Plan::of(graph)?;
-        let mut state = self.state.lock();
+        let mut state = self.to_change();
         let outcome = update(&mut state.plan.steps, steps);
         if outcome.is_ok() {
             if !state.plan.user_objects.is_empty() {
@@ -192,7 +209,13 @@ impl Executable {
     }
 
     pub fn set_enabled(&self, node: Handle<Node>, enabled: bool) -> Result<()> {
-        self.state.lock().switchable(node).map(|step| step.enabled = enabled)
+        self.to_change().switchable(node).map(|step| step.enabled = enabled)
+    }
+
+    fn to_change(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock();
+        state.schedule.outdate();
+        state
     }
 }
 

@@ -3,6 +3,7 @@
 mod dot;
 mod executable;
 mod node;
+mod schedule;
 mod user_object;
 
 use std::cmp::Reverse;

@@ -22,7 +22,7 @@ const HEAP_STATE_BYTES: u64 = 128 << 10;
 /// The services that a kernel's metadata lists.
 #[derive(Clone, Copy, Debug)]
 pub struct Needs {
-    hostcall: bool,
+    pub hostcall: bool,
     heap: bool,
     pub buffered_printf: bool,
 }

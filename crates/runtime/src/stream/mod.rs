@@ -3,6 +3,7 @@
 mod busy;
 mod capture;
 mod execute;
+mod replay;
 mod values;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
