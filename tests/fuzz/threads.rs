@@ -34,7 +34,7 @@ fn run_kernel(code: &CodeObject, kernel: &Kernel) -> Result<Vec<u8>> {
         arguments: Vec::new(),
     };
     let function = passes::optimise(anyhip_lift::lift(code, &code.kernel(&kernel.name)?)?);
-    let function = passes::lower_for_threads(&passes::specialise(&function, &facts), |_, _| false);
+    let function = passes::lower_for_threads(&passes::specialise(&function, &facts), |_, _| false, |_| false);
     let (independence, lds) = (Independence::new(&function), vec![0; kernel.lds_bytes]);
     let mut machine = Machine { function: &function, independence, global: kernel.memory.clone(), lds, group: 0 };
     for group in 0..kernel.groups {

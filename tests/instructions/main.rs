@@ -4,7 +4,7 @@
 //! families at once, and LLVM's assembler picks out those that a processor has.
 //!
 //! Each mnemonic runs on every engine for the first target that has it. Of its other forms and targets a fixed sample
-//! runs, or all if `ALL_CASES` is set. The exception is CDNA's matrix and small-float instructions, each of which takes
+//! runs, or all if `ALL_CASES` is set. The exception is CDNA's small-float instructions, each of which takes
 //! LLVM up to several seconds: the JIT and `ptxas` get a sample of those too.
 
 mod alu;
@@ -79,7 +79,7 @@ fn tested_before(place: usize, table: usize) -> Result<BTreeSet<&'static str>> {
 fn chosen(place: usize, table: usize, compiled: bool) -> Result<Vec<Case>> {
     let (known, mut cases) = (tested_before(place, table)?, accepted(place, table)?);
     // Where a table is small, the wave's size and the family matter to most of it.
-    let large_code = matches!(TABLES[table].0, "matrix" | "small_float") && place != 0;
+    let large_code = TABLES[table].0 == "small_float" && place != 0;
     let small = cases.len() < 100;
     cases.retain(|case| {
         let new = case.subjects().any(|name| !known.contains(name));

@@ -171,9 +171,13 @@ pub struct Writer {
 
 impl Writer {
     /// `head` is everything before the opening brace.
+    pub fn function(self, head: &str) -> String {
+        format!("{head} {{\nb0:\n{}{}}}\n", self.stack.into_inner(), self.body.into_inner())
+    }
+
+    /// The function, and what the module's functions refer to.
     pub fn finish(self, head: &str) -> String {
-        let (stack, body) = (self.stack.into_inner(), self.body.into_inner());
-        format!("{head} {{\nb0:\n{stack}{body}}}\n!0 = !{{}}\n!1 = !{{!\"branch_weights\", i32 2000, i32 1}}\n")
+        self.function(head) + "!0 = !{}\n!1 = !{!\"branch_weights\", i32 2000, i32 1}\n"
     }
 
     fn fresh(&self) -> u32 {

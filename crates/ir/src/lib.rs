@@ -14,6 +14,7 @@ pub mod expand;
 mod float16;
 mod function;
 pub mod launch;
+mod matrix;
 mod op;
 pub mod passes;
 mod text;
@@ -22,6 +23,7 @@ mod verify;
 
 pub use build::{Build, Builder, rewrite};
 pub use function::{Block, BlockData, Function, Inst, Terminator, Trap, Value, WaveSize};
+pub use matrix::{Factor, Layout, Product, Stage};
 pub use op::{
     Access, AtomicOp, Binary, Compound, Convert, Dimension, FloatCondition, Input, IntCondition, Op, Scope, Space,
     Type, Unary,

@@ -1,5 +1,7 @@
 //! Types and operations. Pure operations are total: no operand makes one trap or gives an undefined result.
 
+use crate::{Product, Stage};
+
 /// The width of a value. Bits carry no meaning of their own: [`Binary::FAdd`] reads a `B32` as an `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
@@ -8,7 +10,7 @@ pub enum Type {
     B16,
     B32,
     B64,
-    /// Two or more `B32` loaded together. Only [`Op::Extract`] may use it.
+    /// Two or more `B32` that one operation gives. Only [`Op::Extract`] may use it.
     Words(u8),
 }
 
@@ -97,6 +99,8 @@ pub enum Op {
     ReadFirst,
     /// `[B32, lane]`: each lane reads the entry of the lane it names, modulo the wave size.
     Shuffle,
+    /// On `B32` operands, giving `Words`.
+    Matrix(Product, Stage),
 
     /// `[mask, address]`: a zero-extended `B32` for up to 4 bytes, else `Words`. Lanes outside the mask touch no
     /// memory and get any value.
@@ -129,7 +133,7 @@ impl Op {
 
     /// Whether a lane's result depends on another lane's operands.
     pub const fn crosses_lanes(self) -> bool {
-        matches!(self, Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirst | Op::Shuffle)
+        matches!(self, Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirst | Op::Shuffle | Op::Matrix(..))
     }
 
     /// Whether other waves may run before this one goes on.

@@ -1,7 +1,7 @@
 //! What the passes recover, and what they must leave, on code in the shapes that the compiler emits.
 
 use anyhip_ir::{
-    Function, Op,
+    Function, Op, Stage,
     analysis::Independence,
     passes::{self, Facts},
 };
@@ -148,7 +148,7 @@ fn a_chain_of_uniform_loads_that_idle_lanes_rely_on_votes_at_every_link() {
         let mut body = "  active: bool = cmp.lt_u lane, n\n  p0: b32 = argument.4\n".to_owned();
         (0..links).for_each(|link| body += &format!("  p{}: b32 = load.lds.4 active, p{link}\n", link + 1));
         let function = parsed(&format!("{body}  store.lds.4 live, out, p{links}\n  return"));
-        assert_counts(&passes::lower_for_threads(&function, |_, _| false), &[("any", links)]);
+        assert_counts(&passes::lower_for_threads(&function, |_, _| false, |_| false), &[("any", links)]);
     }
 }
 
@@ -236,4 +236,31 @@ fn specialised_ids_are_right_for_every_work_item() {
             }
         }
     }
+}
+
+#[test]
+fn sums_stay_in_tiles_round_a_loop_and_leave_them_once_after_it() {
+    let list = |name: &str| (0..8).map(|word| format!("{name}{word}")).collect::<Vec<_>>().join(", ");
+    let each = |line: fn(u32) -> String| (0..8).map(line).collect::<String>();
+    let product = |name: &str, addends: &str| {
+        let factors = ["lane"; 16].join(", ");
+        let words: String = (0..8).map(|word| format!("  {name}{word}: b32 = extract.{word} {name}\n")).collect();
+        format!("  {name}: b32x8 = matrix.whole.mirrored.16.16.1.1.f16.f16 {factors}, {}\n{words}", list(addends))
+    };
+    let function = parsed(&format!(
+        "  jump again\nagain:\n{}  i: b32 = phi entry: 0, again: next\n{}{}  next: b32 = add i, 1
+  more: bool = cmp.lt_u next, n\n  branch more, again, done\ndone:\n  store.lds.32 live, out, {}\n  return",
+        each(|word| format!("  c{word}: b32 = phi entry: out, again: e{word}\n")),
+        product("d", "c"),
+        product("e", "d"),
+        list("e"),
+    ));
+    let function = passes::lower_for_threads(&function, |_, _| false, |_| true);
+    let stages = |block: &anyhip_ir::BlockData| {
+        let stage =
+            |value: anyhip_ir::Value| if let Op::Matrix(_, stage) = function[value].op { Some(stage) } else { None };
+        block.values().filter_map(stage).collect::<Vec<_>>()
+    };
+    let expected = [&[Stage::Tile][..], &[Stage::Tiled; 2], &[Stage::Untile]];
+    assert_eq!(function.blocks.values().map(stages).collect::<Vec<_>>(), expected, "{function}");
 }

@@ -28,7 +28,8 @@ fn loaded_pair(function: &Function, value: Value) -> Option<(Value, usize)> {
     let (Op::Extract(first), Op::Extract(second)) = (function[low].op, function[high].op) else { return None };
     let load = function[low].args[0];
     let is_unit = first % 2 == 0 && second == first + 1 && function[high].args[0] == load;
-    (is_unit && function[load].ty.bits().is_multiple_of(64)).then_some((load, usize::from(first / 2)))
+    let is_load = matches!(function[load].op, Op::Load(access) if access.bytes.is_multiple_of(8));
+    (is_unit && is_load).then_some((load, usize::from(first / 2)))
 }
 
 pub fn wide_loads(function: &Function) -> EntitySet<Value> {

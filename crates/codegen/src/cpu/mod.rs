@@ -6,6 +6,7 @@ mod addresses;
 mod cross_lane;
 mod guesses;
 mod link;
+mod matrix;
 mod memory;
 mod program;
 mod shapes;
@@ -87,7 +88,8 @@ pub fn llvm_ir(function: &Function, facts: &Facts) -> Result<String, Error> {
 fn generate(function: &Function, facts: &Facts, output: Output) -> Result<(Vec<u8>, program::Frame), Error> {
     let host = HOST.as_ref().ok_or(Error::UnsupportedHost)?;
     let function = place_accesses(&passes::specialise(function, facts), facts, Scratch::Shared);
-    let (source, frame) = waves::workgroup(passes::lower_for_vectors(&function), facts, host.vectors);
+    let (source, frame) =
+        waves::workgroup(passes::lower_for_vectors(&function, matrix::has_function), facts, host.vectors);
     let machine = Machine { triple: "x86_64-unknown-linux-gnu", processor: &host.processor, features: &host.features };
     Ok((machine.compile(&source, PASSES, output)?, frame))
 }

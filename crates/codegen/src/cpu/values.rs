@@ -3,7 +3,7 @@
 //! A uniform value is one scalar and a varying one a vector for each part. A ramp is its bases, followed for a guess
 //! by whether it holds. Booleans that vary are masks in the CPU's own form.
 
-use anyhip_ir::{Block, Function, Input, Op, Type, Value, analysis::Liveness, launch::Dispatch};
+use anyhip_ir::{Block, Function, Input, Op, Product, Type, Value, analysis::Liveness, launch::Dispatch};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use super::{
@@ -33,6 +33,8 @@ pub struct Emitter<'a> {
     pub buffers: Vec<Operand>,
     /// Loads that are read as 64-bit values.
     pub wide_loads: EntitySet<Value>,
+    /// The kinds of matrix product so far, each with the stack array for its operands.
+    pub products: Vec<(Product, Operand)>,
     waits: bool,
     homes: SecondaryMap<Value, Block>,
     held: SecondaryMap<Value, Operands>,
@@ -62,6 +64,7 @@ impl<'a> Emitter<'a> {
             saved_bytes: header_bytes,
             buffers: Vec::new(),
             wide_loads: super::memory::wide_loads(function),
+            products: Vec::new(),
             waits: !resumed.is_empty(),
             homes: function.homes(),
             held: SecondaryMap::new(),

@@ -22,7 +22,8 @@ use crate::{
 };
 
 const HEAD: &str = r#"@zeros = private constant [64 x i8] zeroinitializer
-define i32 @workgroup(ptr noalias %dispatch, ptr %run, i32 %x, i32 %y, i32 %z, ptr noalias %lds, ptr noalias %saved, ptr noalias %scratch) nounwind null_pointer_is_valid "no-builtins" "probe-stack"="inline-asm" "min-legal-vector-width"="512""#;
+attributes #0 = { nounwind null_pointer_is_valid "no-builtins" "probe-stack"="inline-asm" "min-legal-vector-width"="512" }
+define i32 @workgroup(ptr noalias %dispatch, ptr %run, i32 %x, i32 %y, i32 %z, ptr noalias %lds, ptr noalias %saved, ptr noalias %scratch) #0"#;
 const RUN: Operand = PTR.named("%run");
 
 /// Where a wave goes on. The places after waits are numbered from 2.
@@ -76,7 +77,10 @@ pub fn workgroup(mut function: Function, facts: &Facts, vectors: Vectors) -> (St
         [group.e.saved_bytes, scratch * function.wave.lanes()].map(|bytes| u64::from(bytes).next_multiple_of(64));
     w.start(start);
     group.schedule(waves, saved, scratch);
-    (w.finish(HEAD), Frame { saved_bytes: saved * u64::from(copies), scratch_bytes: scratch * u64::from(copies) })
+    (
+        group.e.product_functions() + &w.finish(HEAD),
+        Frame { saved_bytes: saved * u64::from(copies), scratch_bytes: scratch * u64::from(copies) },
+    )
 }
 
 /// Makes each wait the end of a block. A lone wave has nobody to meet at a barrier.
@@ -153,6 +157,7 @@ impl Workgroup<'_> {
             Op::Load(access) => return e.load(value, access),
             Op::Extract(word) => return e.extract(inst.args[0], word.into()),
             Op::Atomic(space, op) => return e.atomic(value, space, op),
+            Op::Matrix(product, _) => return e.product(product, &inst.args),
             Op::Clock => {
                 let clock = w.field(PTR, RUN, offset_of!(Run, clock));
                 return Operands::from_slice(&[w.value(I64, format_args!("call i64 {clock:#}()"))]);

@@ -6,6 +6,7 @@
 
 mod driver_faults;
 mod memory;
+mod tensor;
 mod thread;
 mod warp;
 
@@ -57,7 +58,12 @@ pub const OVERLAP_CAPABILITY: u32 = 90;
 /// Compiles an optimised function for a compute capability, such as 90.
 pub fn compile(function: &Function, facts: &Facts, capability: u32) -> Result<String, Error> {
     let function = place_accesses(&passes::specialise(function, facts), facts, Scratch::Private);
-    let source = thread::kernel(&passes::lower_for_threads(&function, thread::has_instruction), facts, capability);
+    let has_tensor_core = |product| tensor::has_tensor_core(product, capability);
+    let source = thread::kernel(
+        &passes::lower_for_threads(&function, thread::has_instruction, has_tensor_core),
+        facts,
+        capability,
+    );
     // The driver compiles PTX for the GPU at hand, and nothing that we emit is newer than these.
     let processor = match capability {
         ..80 => "sm_70",

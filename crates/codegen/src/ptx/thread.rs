@@ -2,17 +2,18 @@
 //!
 //! Every value is held once for each of the thread's lanes, except that a uniform one is held once.
 
-use std::mem::offset_of;
+use std::{cell::RefCell, mem::offset_of};
 
 use anyhip_ir::{
-    Block, Compound, Convert, Function, Input, Op, Scope, Terminator, Type, Unary, Value,
+    Block, Compound, Convert, Function, Input, Op, Product, Scope, Terminator, Type, Unary, Value,
     analysis::{Independence, KnownBits, Uniformity, reverse_postorder},
     launch::CLOCK_HZ,
     passes::Facts,
 };
 use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashMap;
 
-use super::{Header, OVERLAP_CAPABILITY, parameter_bytes, threads};
+use super::{Header, OVERLAP_CAPABILITY, parameter_bytes, tensor::Fragment, threads};
 use crate::{
     arithmetic::{Arithmetic, read_as_bits},
     bounds::SCRATCH_PADDING,
@@ -45,6 +46,8 @@ pub struct Thread<'a> {
     pub scratch: [Operand; 2],
     /// Whether a global address may point into the kernel's parameter, which only generic accesses reach.
     pub sees_parameter: bool,
+    /// The current block's factors of matrix products, by whether they are A.
+    pub fragments: RefCell<FxHashMap<(bool, Product, Vec<Value>), Fragment>>,
     uniformity: Uniformity,
     independence: Independence,
     read_as_bits: EntitySet<Value>,
@@ -61,6 +64,7 @@ pub fn kernel(function: &Function, facts: &Facts, capability: u32) -> String {
         known: KnownBits::new(function, &facts.arguments),
         scratch: [(); 2].map(|()| w.reserve(Ty::int(8), facts.scratch_bytes + SCRATCH_PADDING, 16)),
         sees_parameter: function.contains(|op| matches!(op, Op::Input(Input::ArgumentAddress | Input::PacketAddress))),
+        fragments: RefCell::default(),
         uniformity: Uniformity::new(function),
         independence: Independence::new(function),
         read_as_bits: read_as_bits(function),
@@ -110,6 +114,7 @@ impl<'a> Thread<'a> {
     fn block(&mut self, block: Block) {
         let (w, function) = (self.w, self.function);
         w.start(self.labels[block]);
+        self.fragments.take();
         for &phi in &function[block].phis {
             self.held[phi] = self.phis[phi].iter().map(|&variable| w.get(variable)).collect();
         }
@@ -156,6 +161,7 @@ impl<'a> Thread<'a> {
                 return load.chunks(count).map(|words| words[usize::from(word)]).collect();
             }
             Op::Any if !self.independence.needs_vote(value) => {}
+            Op::Matrix(product, stage) => return self.product(product, stage, &inst.args),
             op if op.crosses_lanes() => return self.cross_lane(value),
             Op::Barrier => w.void_intrinsic("nvvm.barrier.cta.sync.aligned.all", &[I32.constant(0)]),
             Op::Yield => self.meet(),
@@ -198,6 +204,10 @@ impl<'a> Thread<'a> {
             Op::Convert(Convert::FloatToUnsigned) if args[0].ty == I32 => on_float(I32, "nvvm.f2ui.rz"),
             op => self.guarded_comparison(value, &args).unwrap_or_else(|| arithmetic.apply(op, inst.ty, &args)),
         }
+    }
+
+    pub fn thread_in_warp(&self) -> Operand {
+        self.input(Input::Lane, 0)
     }
 
     fn input(&self, input: Input, lane: usize) -> Operand {

@@ -215,7 +215,7 @@ impl Selector<'_> {
             Op::Pack => self.lanewise(value, args, |form| lanewise::pack(first, form)),
             Op::High => self.lanewise(value, args, |form| lanewise::high(ty, form)),
             Op::Extract(word) => Register::from_u32(self.registers[args[0]].as_u32() + u32::from(word)),
-            Op::Compound(op) => panic!("{op:?} is left in {}, which was not lowered", function.name),
+            Op::Compound(_) | Op::Matrix(..) => panic!("{op:?} is left in {}, which was not lowered", function.name),
 
             Op::Ballot | Op::LaneBit => self.registers[args[0]],
             Op::Any => self.scalar_of(cross_lane::any(wave), args),

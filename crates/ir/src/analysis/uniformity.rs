@@ -30,7 +30,7 @@ impl Uniformity {
         match op {
             Op::Input(input) => input.is_uniform(),
             Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirst => true,
-            Op::LaneBit | Op::Atomic(..) => false,
+            Op::LaneBit | Op::Atomic(..) | Op::Matrix(..) => false,
             // Lanes outside the mask may get any value, so they get the others'.
             Op::Load(access) => access.space != Space::Scratch && is_uniform(args[1]),
             _ => args.iter().all(|&arg| is_uniform(arg)),

@@ -3,8 +3,11 @@
 mod approximate;
 mod divide;
 mod float;
+mod matrix;
 #[cfg(test)]
 mod tests;
+
+pub use matrix::expand_products;
 
 use crate::{Build, Compound, Function, Op, Type, Value, rewrite};
 

@@ -1,5 +1,6 @@
 //! The passes, and the order they run in.
 
+mod accumulators;
 mod broadcasts;
 mod inductions;
 mod masks;
@@ -15,7 +16,10 @@ mod yields;
 use simplify::{Pairs, simplify};
 pub use specialise::{Facts, KnownArgument};
 
-use crate::{Compound, Function, Type, expand::expand};
+use crate::{
+    Compound, Function, Product, Type,
+    expand::{expand, expand_products},
+};
 
 /// Recovers what the compiler knew. Every engine starts from the result.
 pub fn optimise(function: Function) -> Function {
@@ -41,20 +45,25 @@ pub fn specialise(function: &Function, facts: &Facts) -> Function {
 /// Prepares a function, optimised or literal, for the interpreter: no compound operation is left, and waiting loops
 /// yield.
 pub fn lower(function: &Function) -> Function {
-    let mut function = expand(function, |_, _| false);
+    let mut function = expand_products(expand(function, |_, _| false), |_| false);
     function.tidy();
     checked("lower", yields::place_yields(broadcasts::protect_broadcasts(function)))
 }
 
 /// [`lower`] for compiled CPU code, where it pays to simplify the expansions and to keep counters scalar.
-pub fn lower_for_vectors(function: &Function) -> Function {
-    let function = inductions::split_inductions(expand(function, |_, _| false));
+pub fn lower_for_vectors(function: &Function, keep: impl Fn(Product) -> bool) -> Function {
+    let function = inductions::split_inductions(expand_products(expand(function, |_, _| false), keep));
     checked("lower", yields::place_yields(broadcasts::protect_broadcasts(simplify(&function, Pairs::Apart))))
 }
 
-/// [`lower`] for a GPU's threads, which keeps the compound operations that it has instructions for.
-pub fn lower_for_threads(function: &Function, keep: impl Fn(Compound, Type) -> bool) -> Function {
-    let function = simplify(&expand(function, keep), Pairs::Apart);
+/// [`lower`] for a GPU's threads, which keeps the compound operations and products that it has instructions for.
+pub fn lower_for_threads(
+    function: &Function,
+    keep: impl Fn(Compound, Type) -> bool,
+    keep_product: impl Fn(Product) -> bool,
+) -> Function {
+    let function = simplify(&expand_products(expand(function, keep), keep_product), Pairs::Apart);
+    let function = checked("accumulators", accumulators::tile_accumulators(function));
     checked("lower", yields::place_yields(shared_loads::expose_load_votes(function)))
 }
 

@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use crate::{
-    Access, AtomicOp, Binary, Compound, Convert, Dimension, FloatCondition, Input, IntCondition, Op, Scope, Space,
-    Trap, Type, Unary, WaveSize,
+    Access, AtomicOp, Binary, Compound, Convert, Dimension, Factor, FloatCondition, Input, IntCondition, Layout, Op,
+    Product, Scope, Space, Stage, Trap, Type, Unary, WaveSize,
 };
 
 pub(super) trait Named: Sized {
@@ -57,6 +57,9 @@ names! {
         ArgumentAddress "argument_address", PacketAddress "packet_address", QueueAddress "queue_address",
         ImageBase "image_base", DispatchId "dispatch_id", LdsBytes "lds_bytes", ScratchBytes "scratch_bytes",
     }
+    Factor { I8 "i8", U8 "u8", F16 "f16", BF16 "bf16", F32 "f32", F64 "f64" }
+    Layout { Mirrored "mirrored", Adjacent "adjacent", Striped "striped" }
+    Stage { Whole "whole", Tile "tile", Tiled "tiled", Untile "untile" }
     Space { Global "global", Lds "lds", Scratch "scratch" }
     Scope { Workgroup "workgroup", Device "device", System "system" }
     Trap { Abort "abort", BadJump "bad_jump", IllegalInstruction "illegal_instruction" }
@@ -118,6 +121,10 @@ impl Display for Op {
             Op::Store(access) => return write!(f, "store.{}.{}{}", access.space.name(), access.bytes, suffix(access)),
             Op::Atomic(space, op) => return write!(f, "atomic.{}.{}", space.name(), atomic_name(op)),
             Op::Fence(scope) => return write!(f, "fence.{}", scope.name()),
+            Op::Matrix(Product { layout, size, depth, groups, blocks, factors }, stage) => {
+                let (stage, layout, [a, b]) = (stage.name(), layout.name(), factors.map(Factor::name));
+                return write!(f, "matrix.{stage}.{layout}.{size}.{depth}.{groups}.{blocks}.{a}.{b}");
+            }
             Op::Unary(op) => op.name(),
             Op::Binary(op) => op.name(),
             Op::Convert(op) => op.name(),
@@ -182,9 +189,20 @@ pub(super) fn parse_op(name: &str) -> Option<Op> {
             let op = own.into_iter().find(|&op| atomic_name(op) == name);
             Op::Atomic(Space::named(space)?, op.or_else(|| Binary::named(name).map(AtomicOp::Binary))?)
         }
+        "matrix" => parse_matrix(rest)?,
         "fence" => Op::Fence(Named::named(rest)?),
         _ => return None,
     })
+}
+
+fn parse_matrix(text: &str) -> Option<Op> {
+    let [stage, layout, size, depth, groups, blocks, a, b] = text.split('.').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let [size, depth, groups, blocks] = [size, depth, groups, blocks].map(|count| count.parse().ok());
+    let (layout, factors) = (Named::named(layout)?, [Named::named(a)?, Named::named(b)?]);
+    let product = Product { layout, size: size?, depth: depth?, groups: groups?, blocks: blocks?, factors };
+    Some(Op::Matrix(product, Named::named(stage)?))
 }
 
 fn parse_access(text: &str) -> Option<Access> {

@@ -1,7 +1,7 @@
 //! The types that each operation takes and gives.
 
 use crate::{
-    Access, AtomicOp, Binary, Compound, Convert, Op,
+    Access, AtomicOp, Binary, Compound, Convert, Op, Stage,
     Type::{self, B16, B32, B64, Bool, Void, Words},
     Unary, WaveSize,
 };
@@ -46,6 +46,13 @@ pub(super) fn accepts(op: Op, ty: Type, args: &[Type], wave: WaveSize) -> bool {
         Op::Any => is(Bool, &[Bool]),
         Op::ReadLane | Op::Shuffle => is(B32, &[B32; 2]),
         Op::ReadFirst => is(B32, &[Bool, B32]),
+        Op::Matrix(product, stage) => {
+            product.is_valid(wave) && {
+                let factors = if matches!(stage, Stage::Whole | Stage::Tiled) { 2 * product.factor_words() } else { 0 };
+                let sums = product.sum_words(wave);
+                matches!(ty, Words(count) if usize::from(count) == sums) && args == vec![B32; factors + sums]
+            }
+        }
         Op::Load(access) => has_size(access) && is(access.loaded_type(), &[Bool, access.space.address_type()]),
         Op::Store(access) => {
             let words = args.strip_prefix(&[Bool, access.space.address_type()]);

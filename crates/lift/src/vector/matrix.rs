@@ -1,10 +1,7 @@
-//! Matrix multiplication, `D = A * B + C`, with the matrices spread over a wave's lanes: WMMA and MFMA.
-//!
-//! In every layout, a lane holds part of a row of A, part of a column of B, and parts of that column of C and D. The
-//! lanes form groups, each with a slice of the inner dimension. An element of D takes one shuffle of A and one
-//! multiply-add for each step along that dimension, and the shuffles of B are shared by all that a lane holds.
+//! Matrix multiplication, WMMA and MFMA, as the IR's product: what is left to do here is their modifiers, and the
+//! formats that the IR does not have.
 
-use anyhip_ir::{Build, Compound, Type, Value};
+use anyhip_ir::{Build, Compound, Convert, Factor, Layout, Op, Product, Stage, Type, Value};
 
 use super::element::Element;
 use crate::{
@@ -26,28 +23,30 @@ pub fn define(table: &mut Table) {
         v_mfma_f32_{32x32x4_2b,16x16x4_4b,4x4x4_16b,32x32x8,16x16x16,32x32x16,16x16x32}_{f16,bf16}
         v_mfma_i32_{32x32x4_2b,16x16x4_4b,4x4x4_16b,32x32x16,16x16x32,32x32x32,16x16x64}_i8
         v_mfma_f32_{32x32x16,16x16x32}_{fp8,bf8}_{fp8,bf8} v_mfma_{,scale_}f32_{32x32x64,16x16x128}_f8f6f4";
-    table.define(names, |step| Product::of(step).ok_or(Problem::Unknown)?.translate());
+    table.define(names, |step| Multiplication::of(step).ok_or(Problem::Unknown)?.translate());
 }
 
-/// The inner dimension shares one scale for each run of this many.
-const SCALED_RUN: usize = 32;
-
-struct Product<'a> {
+struct Multiplication<'a> {
     step: &'a Step<'a>,
     is_wmma: bool,
-    /// The rows of A and D, and the columns of B and D.
-    size: u32,
-    /// The inner dimension.
-    depth: usize,
+    product: Product,
     factors: [Element; 2],
     result: Element,
-    /// How many groups of lanes share the inner dimension.
-    groups: u32,
-    /// How many separate products it computes.
-    blocks: u32,
 }
 
-impl<'a> Product<'a> {
+/// The IR's name for an element, if it has one.
+fn factor(element: Element) -> Option<Factor> {
+    Some(match element {
+        Element::Integer { bits: 8, signed } => [Factor::U8, Factor::I8][usize::from(signed)],
+        Element::F16 => Factor::F16,
+        Element::BF16 => Factor::BF16,
+        Element::F32 => Factor::F32,
+        Element::F64 => Factor::F64,
+        _ => return None,
+    })
+}
+
+impl<'a> Multiplication<'a> {
     fn of(step: &'a Step<'a>) -> Option<Self> {
         let is_wmma = step.name().starts_with("v_wmma");
         let mut words = step.name().split('_').skip(2).skip_while(|&word| word == "scale");
@@ -60,7 +59,7 @@ impl<'a> Product<'a> {
         let mut names = [joined].into_iter().chain(words).filter(|word| word.starts_with(char::is_alphabetic));
         let first = names.next()?;
         let names = [first, names.next().unwrap_or(first)];
-        let factor = |index: usize| {
+        let element = |index: usize| {
             let name = match names[index] {
                 "f8f6f4" => ["fp8", "bf8", "fp6", "bf6", "fp4"]
                     .get(step.value_of([Modifier::Cbsz, Modifier::Blgp][index]) as usize)?,
@@ -68,100 +67,73 @@ impl<'a> Product<'a> {
             };
             Element::named(name, step.family, is_wmma && step.list(Modifier::NegLo).is_set(index))
         };
-        let factors = [factor(0)?, factor(1)?];
+        let factors = [element(0)?, element(1)?];
 
         let per_lane = step.operand(1).ok()?.count() * 32 / factors[0].bits() as usize;
         let groups = depth.checked_div(per_lane).filter(|&groups| groups > 0)? as u32;
         let blocks = if is_wmma { 1 } else { step.lanes() / (size * groups) };
-        (blocks > 0 && size * groups <= step.lanes()).then_some(Self {
-            step,
-            is_wmma,
-            size,
-            depth,
-            factors,
-            result,
-            groups,
-            blocks,
-        })
+        let layout = match step.family.generation() {
+            _ if !is_wmma => Layout::Striped,
+            ..12 => Layout::Mirrored,
+            12.. => Layout::Adjacent,
+        };
+        let product = Product {
+            layout,
+            size: size as u8,
+            depth: depth as u8,
+            groups: groups as u8,
+            blocks: blocks as u8,
+            factors: factors.map(|element| factor(element).unwrap_or(Factor::F32)),
+        };
+        (blocks > 0 && size * groups <= step.lanes()).then_some(Self { step, is_wmma, product, factors, result })
     }
 
     /// How many elements of D each lane holds.
     fn outputs(&self) -> u32 {
-        self.size * self.size * self.blocks / self.step.lanes()
+        self.product.outputs(self.step.function().wave)
     }
 
     fn mixes_formats(&self) -> bool {
         self.step.name().ends_with("f8f6f4")
     }
 
-    /// The group of lanes that holds a step along the inner dimension of A or B, and its place among a lane's elements.
-    fn locate(&self, factor: usize, k: usize) -> (u32, usize) {
-        let per_lane = self.depth / self.groups as usize;
-        // With 32 bytes in a lane, the first 16 are in the first half of the dimension.
-        let run = if self.mixes_formats() && self.factors[factor].bits() == 8 { 16 } else { per_lane };
-        let groups = self.groups as usize;
-        ((k / run % groups) as u32, k % run + run * (k / run / groups))
-    }
-
-    /// The block and the row of D that a lane's output with this number is in.
-    fn place(&self, output: u32) -> (Value, Value) {
-        let b = self.step;
-        let band = b.shr_by(b.lane(), self.size.ilog2());
-        let bands = b.lanes() / self.size;
-        let row = |band, first: u32| b.plus(band, first.into());
-        match (self.is_wmma, self.result, self.size) {
-            (true, ..) if b.family.generation() >= 12 => {
-                (b.u32(0), row(b.or(b.shl_by(b.and_with(band, 1), 3), b.shl_by(b.shr_by(band, 1), 2)), output))
-            }
-            (true, ..) | (_, Element::F64, 16) => (b.u32(0), row(band, output * bands)),
-            (_, Element::F64, _) => (b.and_with(band, 3), b.shr_by(band, 2)),
-            (.., 4) => (band, b.u32(output)),
-            _ => {
-                let per_block = self.size / bands;
-                (b.u32(output / per_block), row(b.shl_by(band, 2), output % 4 + output % per_block / 4 * 4 * bands))
-            }
+    /// The lane whose A or B each lane uses, if not its own.
+    fn source_lane(&self, side: usize) -> Option<Value> {
+        let (b, lane) = (self.step, self.step.lane());
+        if self.mixes_formats() || self.is_wmma {
+            return None;
         }
-    }
-
-    /// The lane that holds row or column `line` of a block, in the first group.
-    fn holder(&self, block: Value, line: Value) -> Value {
-        let b = self.step;
-        // gfx11 repeats A and B in each 16 lanes.
-        if self.is_repeated() { b.within_group(16, line) } else { b.add(line, b.shl_by(block, self.size.ilog2())) }
-    }
-
-    fn is_repeated(&self) -> bool {
-        self.is_wmma && self.step.family.generation() < 12
-    }
-
-    /// What the lanes of each group hold at each step of the inner dimension, for one row or column.
-    fn line(&self, factor: usize, elements: &[Value], first_holder: Value) -> Vec<Value> {
-        let holders: Vec<_> = (0..self.groups).map(|group| self.lane_of(factor, first_holder, group)).collect();
-        let element = |(group, item): (u32, usize)| self.step.shuffle_wide(elements[item], holders[group as usize]);
-        (0..self.depth).map(|k| element(self.locate(factor, k))).collect()
-    }
-
-    fn lane_of(&self, factor: usize, first_holder: Value, group: u32) -> Value {
-        let b = self.step;
-        let lane = b.plus(first_holder, (group * self.size * self.blocks).into());
-        if factor == 0 || self.mixes_formats() || self.result == Element::F64 {
-            return lane;
+        // `cbsz` and `abid` make several blocks use the A of one of them.
+        if side == 0 {
+            let (bits, shift) =
+                (b.value_of(Modifier::Cbsz).min(self.product.blocks.ilog2()), self.product.size.ilog2());
+            let field = ((1 << bits) - 1) << shift;
+            let chosen = b.value_of(Modifier::Abid) << shift & field;
+            return (bits > 0).then(|| b.plus(b.and_with(lane, !u64::from(field)), chosen.into()));
         }
         // `blgp` repeats half or a quarter of B's lanes, or rotates them.
-        match b.value_of(Modifier::Blgp) {
-            0 => lane,
-            half @ (1 | 2) => b.plus(b.and_with(lane, 31), 32 * i64::from(half - 1)),
-            3 => b.plus(lane, 16),
-            quarter => b.plus(b.and_with(lane, 15), 16 * i64::from(quarter & 3)),
+        match if self.result == Element::F64 { 0 } else { b.value_of(Modifier::Blgp) } {
+            0 => None,
+            half @ (1 | 2) => Some(b.plus(b.and_with(lane, 31), 32 * i64::from(half - 1))),
+            3 => Some(b.plus(lane, 16)),
+            quarter => Some(b.plus(b.and_with(lane, 15), 16 * i64::from(quarter & 3))),
         }
     }
 
-    /// `cbsz` and `abid` make several blocks use the A of one of them.
-    fn block_of_a(&self, block: Value) -> Value {
-        let b = self.step;
-        let bits = if self.mixes_formats() { 0 } else { b.value_of(Modifier::Cbsz).min(self.blocks.ilog2()) };
-        let chosen = b.value_of(Modifier::Abid) & ((1 << bits) - 1);
-        if bits == 0 { block } else { b.plus(b.and_with(block, u64::MAX << bits), chosen.into()) }
+    fn group(&self) -> Value {
+        self.step.shr_by(self.step.lane(), self.product.group_lanes().ilog2())
+    }
+
+    /// Of 32 bytes in a lane, the first 16 are in the first half of the inner dimension. Gives each group adjacent ones.
+    fn in_order(&self, words: &[Value]) -> Words {
+        let (b, size, groups) = (self.step, self.product.size, self.product.groups);
+        let is_early = b.is_below(self.group(), (groups / 2).into());
+        let word = |index: usize| {
+            let group = b.plus(b.shl_by(self.group(), 1), index as i64 / 4);
+            let lane = b.add(b.and_with(b.lane(), (size - 1).into()), b.shl_by(group, size.ilog2()));
+            b.select(is_early, b.shuffle(words[index % 4], lane), b.shuffle(words[4 + index % 4], lane))
+        };
+        (0..words.len()).map(word).collect()
     }
 
     fn negates(&self, source: usize, high: bool) -> bool {
@@ -173,17 +145,42 @@ impl<'a> Product<'a> {
         !self.result.is_integer() && self.step.list(name).is_set(source)
     }
 
-    /// A lane's own elements of A or B.
-    fn own_elements(&self, factor: usize) -> Result<Vec<Value>> {
-        let (b, element, count) = (self.step, self.factors[factor], self.depth / self.groups as usize);
-        let words = b.read_words(1 + factor, element.words(count))?;
-        let signed = |index: usize, x| if self.negates(factor, index % 2 == 1) { b.fneg(x) } else { x };
-        Ok((0..count).map(|index| signed(index, element.read(b, &words, index))).collect())
+    /// A or B, as the IR's product takes it.
+    fn factor_words(&self, side: usize) -> Result<Words> {
+        let (b, element, count) = (self.step, self.factors[side], self.product.items() as usize);
+        let mut words = b.read_words(1 + side, element.words(count))?;
+        if let Some(lane) = self.source_lane(side) {
+            words.iter_mut().for_each(|word| *word = b.shuffle(*word, lane));
+        }
+        if self.mixes_formats() && element.bits() == 8 {
+            words = self.in_order(&words);
+        }
+        if factor(element).is_none() {
+            let float =
+                |x| if element.is_integer() { b.builder.convert(Convert::SignedToFloat, Type::B32, x) } else { x };
+            words = (0..count).map(|index| float(element.read(b, &words, index))).collect();
+        }
+        let bits = self.product.factors[side].bits() as usize;
+        for index in (0..count).filter(|index| self.negates(side, index % 2 == 1)) {
+            let sign = (index + 1) * bits - 1;
+            words[sign / 32] = b.xor(words[sign / 32], b.u32(1 << (sign % 32)));
+        }
+        Ok(words)
+    }
+
+    fn multiply(&self, factors: &[Value], addends: &[Value]) -> Vec<Value> {
+        let b = self.step;
+        let args: Vec<_> = factors.iter().copied().chain(addends.iter().flat_map(|&x| b.split(x))).collect();
+        let count = (args.len() - factors.len()) as u8;
+        let sums = b.builder.push(Op::Matrix(self.product, Stage::Whole), Type::Words(count), &args);
+        let words: Vec<_> = (0..count).map(|word| b.push(Op::Extract(word), Type::B32, &[sums])).collect();
+        words.chunks(words.len() / addends.len()).map(|words| b.join(words)).collect()
     }
 
     /// gfx11 gives each result of 16 bits a register, of which `op_sel` chooses the half.
     fn result_half(&self) -> Option<bool> {
-        (self.is_repeated() && self.result.bits() == 16).then(|| self.step.list(Modifier::OpSel).is_set(2))
+        (self.product.layout == Layout::Mirrored && self.result.bits() == 16)
+            .then(|| self.step.list(Modifier::OpSel).is_set(2))
     }
 
     fn addends(&self) -> Result<Vec<Value>> {
@@ -213,39 +210,33 @@ impl<'a> Product<'a> {
     }
 
     fn translate(&self) -> Result<()> {
-        let b = self.step;
-        let (own_a, own_b, scales) = (self.own_elements(0)?, self.own_elements(1)?, self.scales()?);
-        let column_number = b.and_with(b.lane(), (self.size - 1).into());
-        let per_block = if self.size == 4 { self.outputs() } else { self.outputs() / self.blocks };
+        let (b, mut sums) = (self.step, self.addends()?);
+        let factors = [self.factor_words(0)?, self.factor_words(1)?].concat();
+        let zeros = vec![b.u32(0); sums.len()];
         let saturates = self.result.is_integer() && b.flag(Modifier::Clamp);
-        let mut column = own_b.clone();
-        let mut results = Vec::new();
-        for (addend, output) in self.addends()?.into_iter().zip(0..) {
-            let (block, row_number) = self.place(output);
-            if output % per_block == 0 && !self.is_repeated() {
-                column = self.line(1, &own_b, self.holder(block, column_number));
-            }
-            let row_holder = self.holder(self.block_of_a(block), row_number);
-            let row = self.line(0, &own_a, row_holder);
-            let inner = |start, steps: std::ops::Range<usize>| {
-                steps.fold(start, |sum, k| self.result.accumulate(b, sum, row[k], column[k]))
-            };
-            results.push(match scales {
-                Some([of_a, of_b]) => (0..self.groups).fold(addend, |sum, run| {
-                    let exponent = |scale, holder| b.shuffle(scale, b.plus(holder, (run * self.size).into()));
-                    let exponents = [exponent(of_a, row_holder), exponent(of_b, column_number)];
-                    let first = run as usize * SCALED_RUN;
-                    b.fadd(sum, self.scale(inner(b.u32(0), first..first + SCALED_RUN), exponents))
-                }),
-                None if saturates => {
-                    let [products, addend] =
-                        [inner(b.u32(0), 0..self.depth), addend].map(|x| b.sign_extend(Type::B64, x));
-                    b.low(b.saturate(b.add(products, addend), Kind::I32.range()))
+        if let Some(scales) = self.scales()? {
+            // Each group's slice of the inner dimension has scales of its own.
+            for group in 0..u32::from(self.product.groups) {
+                let is_in = b.eq(self.group(), b.u32(group));
+                let slice: Vec<_> = factors.iter().map(|&word| b.or_zero(is_in, word)).collect();
+                for ((sum, part), output) in sums.iter_mut().zip(self.multiply(&slice, &zeros)).zip(0..) {
+                    let first = i64::from(group * self.product.group_lanes());
+                    let holder = |side| b.plus(self.product.holder(&b.builder, side, output), first);
+                    *sum = b.fadd(*sum, self.scale(part, [0, 1].map(|side| b.shuffle(scales[side], holder(side)))));
                 }
-                None => inner(addend, 0..self.depth),
-            });
+            }
+        } else if saturates || self.result.is_integer() != self.product.is_integer() {
+            for (sum, mut part) in sums.iter_mut().zip(self.multiply(&factors, &zeros)) {
+                if !self.product.is_integer() {
+                    part = b.convert(Convert::FloatToSigned, Type::B32, part);
+                }
+                let exact = b.add(b.sign_extend(Type::B64, part), b.sign_extend(Type::B64, *sum));
+                *sum = b.low(if saturates { b.saturate(exact, Kind::I32.range()) } else { exact });
+            }
+        } else {
+            sums = self.multiply(&factors, &sums);
         }
-        self.write(results)
+        self.write(sums)
     }
 
     /// An exponent of 255 stands for NaN.
