@@ -4,7 +4,8 @@
 //! for earlier stores, which barriers and ordinary loads need too. So a wait becomes a fence only where something that
 //! can signal to another workgroup follows it, and the fence goes just before that.
 //!
-//! On gfx9 before gfx942, a release by a plain store is not seen where an unfinished load would explain its wait.
+//! On gfx9 before gfx942, a release by a plain store looks like any store after a wait for a load. It is taken for a
+//! release in a kernel that shows, by an acquire or a coherent load, that it talks to other workgroups.
 
 use std::{
     cell::{Cell, RefCell},
@@ -42,7 +43,9 @@ pub fn define(table: &mut Table) {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     /// A vector load from global memory or scratch.
-    Load,
+    Load {
+        coherent: bool,
+    },
     /// To global memory.
     Store {
         coherent: bool,
@@ -90,8 +93,8 @@ impl History {
         }
     }
 
-    /// Tells whether a fence must come before the event.
-    fn advance(&mut self, event: Event) -> bool {
+    /// Tells whether a fence must come before the event. If the kernel `listens`, no load explains a wait.
+    fn advance(&mut self, event: Event, listens: bool) -> bool {
         let needs_fence = match event {
             Event::Atomic { .. } | Event::Store { coherent: true } => self.drained,
             Event::Store { .. } => self.released,
@@ -103,7 +106,7 @@ impl History {
         match event {
             Event::Store { .. } => self.stored = true,
             Event::Atomic { .. } => self.updated = true,
-            Event::WaitForAllBut(0) if self.after_load.is_some() => self.drained |= self.stored,
+            Event::WaitForAllBut(0) if self.after_load.is_some() && !listens => self.drained |= self.stored,
             Event::WaitForAllBut(0) | Event::WaitForStores if self.stored || self.updated => {
                 (self.drained, self.released) = (true, true);
             }
@@ -112,7 +115,7 @@ impl History {
         }
         self.after_load = match event {
             // A function starts with a wait for what its caller may be loading.
-            Event::Load | Event::Atomic { returns: true } | Event::Call => Some(0),
+            Event::Load { .. } | Event::Atomic { returns: true } | Event::Call => Some(0),
             Event::Store { .. } | Event::ScratchStore | Event::Atomic { .. } => {
                 self.after_load.map(|count| Self::LONGEST_COUNT.min(count + 1))
             }
@@ -126,6 +129,7 @@ impl History {
 pub struct Ordering {
     /// What a device fence becomes. Most families spell it as they do a fence for the system.
     outer_scope: Scope,
+    has_plain_releases: bool,
     /// Each with the number of instructions before it in its block.
     events: RefCell<FxHashMap<Block, Vec<(usize, Event)>>>,
     /// The latest fence or barrier, if no access has followed it.
@@ -136,7 +140,8 @@ impl Ordering {
     pub fn new(family: Family) -> Self {
         let tells_them_apart = matches!(family, Family::Cdna2 | Family::Cdna3 | Family::Cdna4 | Family::Rdna4);
         let outer_scope = if tells_them_apart { Scope::Device } else { Scope::System };
-        Self { outer_scope, events: RefCell::default(), fenced: Cell::new(None) }
+        let has_plain_releases = family.generation() < 10 && !family.has_architected_scratch();
+        Self { outer_scope, has_plain_releases, events: RefCell::default(), fenced: Cell::new(None) }
     }
 
     /// Adds the fences for releases, once all blocks are built.
@@ -148,11 +153,15 @@ impl Ordering {
             return;
         }
 
+        let listens = events.values().flatten().any(|(_, event)| {
+            matches!(event, Event::Load { coherent: true } | Event::Fence(Scope::Device | Scope::System))
+        });
+        let listens = listens && self.has_plain_releases;
         let mut histories = FxHashMap::from_iter([(Function::ENTRY, History::default())]);
         let mut work = BTreeSet::from([Function::ENTRY]);
         while let Some(block) = work.pop_first() {
             let mut history = histories[&block];
-            events_in(block).iter().for_each(|&(_, event)| _ = history.advance(event));
+            events_in(block).iter().for_each(|&(_, event)| _ = history.advance(event, listens));
             for successor in builder.function()[block].terminator.successors() {
                 let new = histories.get(&successor).map_or(history, |old| old.either(history));
                 if histories.insert(successor, new) != Some(new) {
@@ -164,7 +173,7 @@ impl Ordering {
         let blocks = builder.function().blocks.keys();
         for block in blocks {
             let mut history = histories.get(&block).copied().unwrap_or_default();
-            let mut places = events_in(block).iter().filter(|&&(_, event)| history.advance(event)).peekable();
+            let mut places = events_in(block).iter().filter(|&&(_, event)| history.advance(event, listens)).peekable();
             if places.peek().is_none() {
                 continue;
             }

@@ -123,7 +123,7 @@ impl Route {
     }
 
     pub fn load(&self, b: &Wave, coherent: bool) -> Words {
-        b.note(self.event(Event::Load, Event::Load));
+        b.note(self.event(Event::Load { coherent }, Event::Load { coherent: false }));
         self.load_unordered(b, coherent)
     }
 

@@ -23,6 +23,7 @@ KERNEL(copy_and_release) {
     __hip_atomic_store(flag, 1, __ATOMIC_RELEASE, AGENT);
 }
 KERNEL(acquire) { int seen = __hip_atomic_load(flag, __ATOMIC_ACQUIRE, AGENT); MINE += seen; }
+KERNEL(pass_on) { MINE = 1; __hip_atomic_store(flag, __hip_atomic_load(flag + n, __ATOMIC_RELAXED, AGENT) + 1, __ATOMIC_RELEASE, AGENT); }
 KERNEL(barrier) { MINE = 1; SYNC; flag[&MINE - data] = 2; }
 KERNEL(copy) { for (int i = &MINE - data; i < n; i += 256) data[i] = flag[i]; }
 KERNEL(histogram) {
@@ -56,6 +57,7 @@ fn releases_and_acquires_are_fenced_and_nothing_else_is() {
             ("count_and_release", "aFs"),
             ("copy_and_release", "llssFs"),
             ("acquire", "CFls"),
+            ("pass_on", "sCFs"),
             ("barrier", "sBs"),
             ("copy", "ls"),
             ("histogram", "la"),
