@@ -3,14 +3,17 @@
 mod driver;
 mod ggml;
 mod gtest;
+mod jobs;
 mod record;
 mod suite;
 
 use std::{
     fs,
     hash::{DefaultHasher, Hash, Hasher},
+    num::NonZero,
     path::Path,
     process::Command,
+    sync::Mutex,
     time::Duration,
 };
 
@@ -45,6 +48,9 @@ pub struct Options {
     /// Seconds allowed for one case
     #[arg(long, value_name = "SECONDS", default_value_t = 120)]
     time_limit: u64,
+    /// Programs to run at once, each on its own share of the cores
+    #[arg(long, short, default_value = "1")]
+    jobs: NonZero<usize>,
     /// Run again what did not pass, and keep the passes even of earlier builds
     #[arg(long)]
     retry: bool,
@@ -94,28 +100,34 @@ pub fn run(options: &Options) -> Result<()> {
     ensure!(total > 0, "no case is selected");
 
     let run_name = format!("{}-{}-{}.jsonl", options.suite.packages()[0], engine.name(), options.arch);
-    let mut record = Record::open(&paths::target().join("suites").join(run_name), build()?, options.retry)?;
+    let record = Record::open(&paths::target().join("suites").join(run_name), build()?, options.retry)?;
     let bar = ProgressBar::new(total as u64);
     bar.set_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")?);
+    let mut batches = Vec::new();
     for (program, cases) in &chosen {
+        let left: Vec<_> = cases.iter().filter(|case| record.verdict(&name(program), case).is_none()).collect();
+        bar.inc((cases.len() - left.len()) as u64);
+        let share = total.div_ceil(options.jobs.get()).min(harness.cases_per_process());
+        batches.extend(left.chunks(share).map(|batch| (program, batch.to_vec())));
+    }
+    let (shared, limit) = (Mutex::new(record), Duration::from_secs(options.time_limit));
+    let record = || shared.lock().expect("no job panics");
+    jobs::run(options.jobs, batches, |(program, cases)| {
         let program_name = name(program);
         bar.set_message(program_name.clone());
-        let left: Vec<_> = cases.iter().filter(|case| record.verdict(&program_name, case).is_none()).collect();
-        bar.inc((cases.len() - left.len()) as u64);
-        let limit = Duration::from_secs(options.time_limit);
         let command = || options.command(&root, program, engine);
-        let launches = driver::run(harness, &command, &left, limit, &mut |result| {
+        let launches = driver::run(harness, &command, &cases, limit, &mut |result| {
             bar.inc(1);
             if !matches!(result.verdict, Verdict::Pass | Verdict::Skipped) {
                 let cause = result.output.lines().find(|line| line.starts_with("anyhip: ")).unwrap_or_default();
                 bar.suspend(|| println!("{}: {program_name} {} {cause}", result.verdict.name(), result.case));
             }
-            record.add(&program_name, &result)
+            record().add(&program_name, &result)
         })?;
-        record.add_launches(&program_name, launches)?;
-    }
+        record().add_launches(&program_name, launches)
+    })?;
     bar.finish_and_clear();
-    record.report(&chosen.into_iter().map(|(program, cases)| (name(&program), cases)).collect::<Vec<_>>())
+    record().report(&chosen.into_iter().map(|(program, cases)| (name(&program), cases)).collect::<Vec<_>>())
 }
 
 /// Tells one build of anyhip from another.

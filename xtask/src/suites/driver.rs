@@ -32,7 +32,7 @@ pub enum Event<'a> {
 }
 
 /// A kind of test program.
-pub trait Harness {
+pub trait Harness: Sync {
     fn cases_per_process(&self) -> usize;
 
     /// If it does not say that a case has [started](Event::Started), it runs them in the order of its list.
@@ -57,16 +57,14 @@ pub fn run(
 ) -> Result<u64> {
     let mut launches = 0;
     let scratch = tempfile::NamedTempFile::new()?;
-    for batch in cases.chunks(harness.cases_per_process()) {
-        let mut left: Vec<&str> = batch.iter().map(|case| case.as_str()).collect();
-        while !left.is_empty() {
-            let mut command = command();
-            harness.select(&mut command, &left, scratch.path())?;
-            let before = left.len();
-            let (launched, output) = watch(harness, command, &mut left, limit, report)?;
-            ensure!(left.len() < before, "the program ran none of its cases:\n{output}");
-            launches += launched;
-        }
+    let mut left: Vec<&str> = cases.iter().map(|case| case.as_str()).collect();
+    while !left.is_empty() {
+        let mut command = command();
+        harness.select(&mut command, &left, scratch.path())?;
+        let before = left.len();
+        let (launched, output) = watch(harness, command, &mut left, limit, report)?;
+        ensure!(left.len() < before, "the program ran none of its cases:\n{output}");
+        launches += launched;
     }
     Ok(launches)
 }
