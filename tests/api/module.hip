@@ -11,6 +11,12 @@ extern "C" __global__ void scale(int* out, char add, long long factor) {
 
 extern "C" __global__ void sizes(unsigned* out) { out[0] = gridDim.x, out[1] = blockDim.x; }
 
+#ifdef CALLBACKS
+extern "C" __global__ void apply(int* out, int (*function)(int)) { out[threadIdx.x] = function(threadIdx.x); }
+__device__ int offset_by(int x) { return x + offset; }
+__device__ int (*exported)(int) = offset_by;
+#endif
+
 #ifdef SERVICES
 // Built with -fgpu-allow-device-init and -mprintf-kind=buffered.
 struct Announced {

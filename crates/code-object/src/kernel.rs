@@ -1,6 +1,6 @@
 //! A kernel, and the arguments that it expects.
 
-use crate::Descriptor;
+use crate::{Descriptor, Placed};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Kernel {
@@ -25,6 +25,8 @@ pub struct Kernel {
     pub sgpr_count: u32,
     /// Vector registers in use.
     pub vgpr_count: u32,
+    /// Other code objects whose functions it may call through pointers. Whoever loads them adds them here.
+    pub neighbours: Vec<Placed>,
 }
 
 impl Kernel {

@@ -141,6 +141,7 @@ impl<'a> Record<'a> {
             uniform_group_size: self.uniform_group_size,
             sgpr_count: self.sgpr_count,
             vgpr_count: self.vgpr_count,
+            neighbours: Vec::new(),
         })
     }
 }

@@ -37,7 +37,7 @@ pub struct Key(u128);
 impl Key {
     /// `options` is all else that the compiler is given: the variant or facts, and the processor that it writes for.
     pub fn new(code: &CodeObject, kernel: &Kernel, options: impl Hash) -> Self {
-        Self::of((code.digest(), kernel.descriptor_address, &kernel.name, options))
+        Self::of((code.digest(), kernel.descriptor_address, &kernel.name, &kernel.neighbours, options))
     }
 
     /// For code that depends only on `inputs` and on this build of anyhip.

@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use anyhip_code_object::{CodeObject, Kernel};
+use anyhip_code_object::Kernel;
 use anyhip_llvm::Disassembler;
 use rustc_hash::FxHashMap;
 
-use crate::{Cause, Problem, syntax::Instruction};
+use crate::{Cause, Problem, images::Images, syntax::Instruction};
 
 #[derive(Clone)]
 pub struct Decoded {
@@ -25,7 +25,7 @@ impl Decoded {
 }
 
 pub struct Decoder<'a> {
-    pub code: &'a CodeObject,
+    pub images: &'a Images<'a>,
     disassembler: Disassembler,
     decoded: FxHashMap<u32, Decoded>,
     /// Much of a kernel repeats earlier instructions, and LLVM is slow.
@@ -33,20 +33,18 @@ pub struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(code: &'a CodeObject, kernel: &Kernel) -> Result<Self, Cause> {
-        if u32::try_from(code.image_bytes()).is_err() {
-            return Err(Cause::ImageTooLarge);
-        }
-        let processor = code.target().processor;
+    pub fn new(images: &'a Images<'a>, kernel: &Kernel) -> Result<Self, Cause> {
+        let processor = images.all()[0].code.target().processor;
         let disassembler =
             Disassembler::new(processor.name(), processor.family().generation(), kernel.descriptor.wave_size)
                 .ok_or(Cause::NoDisassembler(processor.name()))?;
-        Ok(Self { code, disassembler, decoded: FxHashMap::default(), by_encoding: FxHashMap::default() })
+        Ok(Self { images, disassembler, decoded: FxHashMap::default(), by_encoding: FxHashMap::default() })
     }
 
     /// The code from `address` on, and its first word.
     fn bytes(&self, address: u32) -> Option<(&'a [u8], u32)> {
-        let bytes = self.code.code_at(address.into()).filter(|_| address.is_multiple_of(4))?;
+        let (image, within) = self.images.find(address);
+        let bytes = image.code.code_at(within).filter(|_| address.is_multiple_of(4))?;
         Some((bytes, u32::from_le_bytes(*bytes.first_chunk()?)))
     }
 

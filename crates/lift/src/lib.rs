@@ -2,7 +2,7 @@
 //! GPU families, encodings, wave sizes and engines.
 //!
 //! The result is literal: registers are variables, EXEC is one of them, and every vector write is merged with the old
-//! contents. It does not depend on where the code object is loaded. This crate knows nothing of optimisation, engines,
+//! contents. It does not depend on where the kernel's code object is loaded. This crate knows nothing of optimisation, engines,
 //! devices or HIP.
 //!
 //! `flow` finds the instructions that a kernel can reach, `syntax` parses LLVM's text for each, and `table` gives the
@@ -16,6 +16,7 @@ mod error;
 mod float;
 mod flow;
 mod formula;
+mod images;
 mod kind;
 pub mod limits;
 mod memory;
@@ -34,6 +35,7 @@ use anyhip_ir::Function;
 use decode::Decoder;
 pub use error::{Cause, Error, Problem};
 use flow::Program;
+use images::Images;
 
 /// The kernel, with all that it calls.
 pub fn lift(code: &CodeObject, kernel: &Kernel) -> Result<Function, Error> {
@@ -65,7 +67,8 @@ fn with_program<T>(
     work: impl FnOnce(&mut Decoder, &Program) -> Result<T, Cause>,
 ) -> Result<T, Error> {
     let run = || {
-        let mut decoder = Decoder::new(code, kernel)?;
+        let images = Images::new(code, kernel)?;
+        let mut decoder = Decoder::new(&images, kernel)?;
         let program = Program::discover(&mut decoder, entry::address(kernel))?;
         work(&mut decoder, &program)
     };

@@ -45,7 +45,7 @@ struct Translation<'a, 'code> {
 }
 
 pub fn translate(decoder: &mut Decoder, program: &Program, kernel: &Kernel) -> Result<Function, Cause> {
-    let wave = Wave::new(decoder.code.target(), kernel, Apertures::known_to(kernel, decoder.instructions()));
+    let wave = Wave::new(decoder.images, kernel, Apertures::known_to(kernel, decoder.instructions()));
     let address = program.routines[0].entry;
     wave.builder.set_origin(address);
     entry::set_up_registers(&wave, kernel);

@@ -2,12 +2,13 @@
 
 use std::cell::{Cell, Ref, RefCell};
 
-use anyhip_code_object::{Family, Kernel, Target};
+use anyhip_code_object::{Family, Kernel};
 use anyhip_ir::{Block, Build, Builder, Function, Input, Op, Terminator, Type, Value, Variable, Variables, WaveSize};
 use smallvec::{SmallVec, smallvec};
 
 use crate::{
     Problem,
+    images::Images,
     memory::{Apertures, Ordering},
     mode::Mode,
     syntax::Register,
@@ -34,6 +35,8 @@ pub struct Wave {
     /// Set by arithmetic that cannot be expressed, and makes the current instruction fail.
     pub refusal: Cell<Option<Problem>>,
     size: WaveSize,
+    /// Where each image but the kernel's own starts among our addresses, and on the device.
+    neighbours: Vec<(u32, u64)>,
     variables: Variables,
     /// An instruction reads all its operands before any of its results arrives.
     results: RefCell<Vec<(Variable, Value)>>,
@@ -56,7 +59,8 @@ impl Build for Wave {
 }
 
 impl Wave {
-    pub fn new(target: Target, kernel: &Kernel, apertures: Apertures) -> Self {
+    pub fn new(images: &Images, kernel: &Kernel, apertures: Apertures) -> Self {
+        let target = images.all()[0].code.target();
         let (family, descriptor) = (target.processor.family(), &kernel.descriptor);
         let size = if descriptor.wave_size == 32 { WaveSize::W32 } else { WaveSize::W64 };
         Self {
@@ -71,6 +75,7 @@ impl Wave {
             apertures,
             refusal: Cell::new(None),
             size,
+            neighbours: images.all().iter().filter_map(|image| Some((image.start, image.base?))).collect(),
             variables: Variables::default(),
             results: RefCell::default(),
             exec: Cell::new(None),
@@ -101,7 +106,10 @@ impl Wave {
     }
 
     pub fn image_address(&self, address: u32) -> Value {
-        self.add(self.input(Input::ImageBase), self.u64(address.into()))
+        match self.neighbours.iter().rfind(|&&(start, _)| start <= address) {
+            Some(&(start, base)) => self.u64(base + u64::from(address - start)),
+            None => self.add(self.input(Input::ImageBase), self.u64(address.into())),
+        }
     }
 
     /// What the register held before this instruction.

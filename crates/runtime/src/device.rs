@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 use std::sync::{Arc, OnceLock};
 
+use anyhip_code_object::Placed;
 use anyhip_device::{Description, MemoryKind, Priority};
 use parking_lot::Mutex;
 
@@ -30,6 +31,8 @@ pub struct Device {
     pub pools: Pools,
     pub graph_memory: GraphMemory,
     pub(crate) services: Services,
+    /// The loaded code objects that hold pointers to their functions, which any other's kernels may be given.
+    pub(crate) callable: Mutex<Vec<Placed>>,
     null_stream: OnceLock<Arc<Stream>>,
     setup_stream: OnceLock<Arc<Stream>>,
     /// The blocking streams that may have work pending, which the null stream waits for.
@@ -61,6 +64,7 @@ impl Device {
             pools: Pools::default(),
             graph_memory: GraphMemory::default(),
             services: Services::default(),
+            callable: Mutex::default(),
             null_stream: OnceLock::new(),
             setup_stream: OnceLock::new(),
             busy_blocking: BusyStreams::default(),

@@ -129,7 +129,7 @@ impl<'a> KernelCall<'a> {
         let descriptor = &function.kernel.descriptor;
         let stack_bytes = if descriptor.dynamic_stack { device.limit(Limit::StackBytes) as u32 } else { 0 };
         Ok(Launch {
-            kernel: function.loaded()?.clone(),
+            kernel: function.loaded()?,
             geometry: self.geometry,
             arguments: Cow::Borrowed(&self.arguments),
             lds_bytes: descriptor.lds_bytes + self.dynamic_lds_bytes,

@@ -9,6 +9,26 @@ inline std::vector<char> contents(const char* variable) {
     return bytes;
 }
 
+// file: CALLBACKS
+CASE(a_kernel_calls_functions_of_modules_loaded_before_and_after_its_first_launch) {
+    auto load = [] { return get(hipModuleLoad, getenv("CALLBACKS")); };
+    auto variable = [](hipModule_t module, const char* name) {
+        size_t bytes;
+        return get(hipModuleGetGlobal, &bytes, module, name);
+    };
+    hipModule_t earlier = load(), own = load();
+    int* out = on_device(4);
+    auto result_with = [&](hipModule_t callee, int offset) {
+        OK(hipMemsetD32(variable(callee, "offset"), offset, 1));
+        void *function = fetch((void**)variable(callee, "exported")), *arguments[] = {&out, &function};
+        OK(hipModuleLaunchKernel(get(hipModuleGetFunction, own, "apply"), 1, 1, 1, 4, 1, 1, 0, 0, arguments, nullptr));
+        return fetch(out + 3);
+    };
+    EQUAL(result_with(own, 10), 13), EQUAL(result_with(earlier, 20), 23);
+    OK(hipModuleUnload(earlier));
+    EQUAL(result_with(load(), 30), 33), EQUAL(result_with(own, 40), 43);
+}
+
 // file: BUNDLE
 // file: COMPRESSED
 // quiet

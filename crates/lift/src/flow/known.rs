@@ -218,9 +218,10 @@ impl Known {
                 let offset = instruction.number(2).or((instruction.operands.get(2)?.place == Place::Null).then_some(0));
                 let slot =
                     table.wrapping_add(offset?).wrapping_add(instruction.modifiers.get(Modifier::Offset).unwrap_or(0));
-                let target = u32::try_from(decoder.code.pointer_at(slot.into()).ok()??).ok()?;
+                let (image, slot) = decoder.images.find(slot);
+                let target = image.place(image.code.pointer_at(slot).ok()??)?;
                 // The global offset table is as writable as a variable that holds a function pointer.
-                if certain && decoder.code.symbol_at(slot.into()).ok()?.is_none() {
+                if certain && image.code.symbol_at(slot).ok()?.is_none() {
                     self.set_pointer(first, Address(target), false);
                 }
                 return Some(target);

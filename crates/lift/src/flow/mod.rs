@@ -120,15 +120,16 @@ struct Search<'a, 'code> {
 impl Search<'_, '_> {
     /// Adds every function, since another kernel may have taken its address. Tells whether any candidate is new.
     fn widen_candidates(&mut self) -> Result<bool, Cause> {
-        let code = self.decoder.code;
+        let (images, code) = (self.decoder.images.all(), self.decoder.images.all()[0].code);
         let before = self.candidates.len();
         self.candidates.extend(self.computed.difference(&self.long_branches));
         let kernels: FxHashSet<_> = code.kernel_names()?.collect();
         let functions = code.symbols()?.iter().filter(|it| it.kind == SymbolKind::Function);
         let functions = functions.filter(|it| !kernels.contains(&*it.name())).map(|it| it.address);
-        let pointers = code.relocations()?.iter().filter(|it| it.relative).map(|it| it.value);
-        let addresses = functions.chain(pointers).filter_map(|address| u32::try_from(address).ok());
-        self.candidates.extend(addresses.filter(|&address| self.decoder.is_code(address)));
+        self.candidates.extend(functions.filter_map(|it| images[0].place(it)).filter(|&it| self.decoder.is_code(it)));
+        for image in images {
+            self.candidates.extend(image.code.function_pointers()?.filter_map(|address| image.place(address)));
+        }
         Ok(self.candidates.len() > before)
     }
 

@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use anyhip_code_object::{CodeObject, Kernel};
+use anyhip_code_object::{CodeObject, Kernel, Placed};
 use anyhip_device::LoadedKernel;
+use parking_lot::Mutex;
 
 use super::{Image, Module};
 use crate::handle::object;
@@ -16,6 +17,7 @@ use crate::{Device, Handle, Result, limits, require};
 pub struct Function {
     /// Dropped before the image that it lies in.
     loaded: OnceLock<Arc<dyn LoadedKernel>>,
+    linked: Mutex<Option<Linked>>,
     image: Arc<Image>,
     pub(crate) kernel: Kernel,
     pub(crate) needs: Needs,
@@ -23,6 +25,12 @@ pub struct Function {
     parameters: Box<[Range<usize>]>,
     /// Recorded only: AMD's GPUs need no opting in to large LDS.
     max_dynamic_lds_bytes: AtomicU32,
+}
+
+/// A kernel that may call through pointers, made ready for the other code that was loaded at its last launch.
+struct Linked {
+    neighbours: Vec<Placed>,
+    kernel: Arc<dyn LoadedKernel>,
 }
 
 object!(Function, "function", InvalidHandle);
@@ -42,6 +50,7 @@ impl Function {
         let spare_lds = image.device.description().max_lds_bytes.saturating_sub(kernel.descriptor.lds_bytes);
         Self {
             loaded: OnceLock::new(),
+            linked: Mutex::default(),
             needs: Needs::of(&kernel),
             c_name: CString::new(kernel.name.as_str()).unwrap_or_default(),
             parameters: parameters.collect(),
@@ -81,12 +90,29 @@ impl Function {
         self.parameters.iter().map(|place| place.end).max().unwrap_or(0)
     }
 
-    pub(crate) fn loaded(&self) -> Result<&Arc<dyn LoadedKernel>> {
+    pub(crate) fn loaded(&self) -> Result<Arc<dyn LoadedKernel>> {
+        // The compiler cannot bound the stack of a kernel that calls through a pointer.
+        if self.kernel.descriptor.dynamic_stack {
+            return self.linked();
+        }
         if let Some(loaded) = self.loaded.get() {
-            return Ok(loaded);
+            return Ok(loaded.clone());
         }
         let loaded = self.image.loaded.clone().prepare(&self.kernel)?;
-        Ok(self.loaded.get_or_init(|| loaded))
+        Ok(self.loaded.get_or_init(|| loaded).clone())
+    }
+
+    fn linked(&self) -> Result<Arc<dyn LoadedKernel>> {
+        let (mut linked, callable) = (self.linked.lock(), self.device().callable.lock());
+        let others = callable.iter().filter(|other| !Arc::ptr_eq(&other.code, &self.image.code));
+        if let Some(linked) = linked.as_ref().filter(|linked| others.clone().eq(&linked.neighbours)) {
+            return Ok(linked.kernel.clone());
+        }
+        let neighbours: Vec<Placed> = others.cloned().collect();
+        drop(callable);
+        let kernel =
+            self.image.loaded.clone().prepare(&Kernel { neighbours: neighbours.clone(), ..self.kernel.clone() })?;
+        Ok(linked.insert(Linked { neighbours, kernel }).kernel.clone())
     }
 
     pub fn attributes(&self) -> Attributes {

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use anyhip_code_object::limits::CONTAINER_BYTES;
-use anyhip_code_object::{Bundle, Bytes, CodeObject, Kernel, KernelKind, SymbolKind};
+use anyhip_code_object::{Bundle, Bytes, CodeObject, Kernel, KernelKind, Placed, SymbolKind};
 use anyhip_device::{Address, MemoryKind};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -31,6 +31,12 @@ struct Image {
     loaded: Arc<dyn anyhip_device::Module>,
     /// Unset for the program's own code, which has no handle.
     handle: OnceLock<Handle<Module>>,
+}
+
+impl Drop for Image {
+    fn drop(&mut self) {
+        self.device.callable.lock().retain(|other| !Arc::ptr_eq(&other.code, &self.code));
+    }
 }
 
 pub struct Module {
@@ -96,6 +102,9 @@ impl Module {
             loaded,
             handle: OnceLock::new(),
         };
+        if image.code.function_pointers()?.next().is_some() {
+            device.callable.lock().push(Placed { code: image.code.clone(), base: image.loaded.base().0 });
+        }
         Ok(Self { image: Arc::new(image), functions: Mutex::default() })
     }
 
