@@ -80,7 +80,7 @@ fn stage_tests(options: &Options, stage: &Path) -> Result<()> {
         }
         install_stripped(&executable, &stage.join(paths::PACKED_EXECUTABLES).join(name))?;
     }
-    for build in bench::programs().into_iter().chain([demo::program()]) {
+    for build in bench::programs().chain([demo::program()]) {
         build.program()?;
     }
     for entry in fs::read_dir(Compiler::store())? {

@@ -4,6 +4,7 @@ use std::{
     env, fs,
     path::{Path, PathBuf},
     process::Command,
+    time::SystemTime,
 };
 
 use anyhip_toolchain::{
@@ -14,13 +15,26 @@ use anyhow::{Result, ensure};
 
 use super::Contender;
 
-const CONDA_PACKAGES: [&str; 4] = ["pocl-cpu", "intel-opencl-rt", "ocl-icd", "opencl-headers"];
+pub const INTEL: &str = "Intel";
+/// Each runtime's name, conda-forge package and library. Their newest versions cannot share an environment.
+const OPENCL: [[&str; 3]; 2] =
+    [["PoCL", "pocl-cpu", "lib/libpocl.so.2"], [INTEL, "intel-opencl-rt", "lib/intel-ocl-cpu/libintelocl.so"]];
+
+/// When a file in the folder last changed.
+fn last_change(folder: &Path) -> Result<SystemTime> {
+    fs::read_dir(folder)?.try_fold(SystemTime::UNIX_EPOCH, |latest, entry| {
+        let path = entry?.path();
+        Ok(latest.max(if path.is_dir() { last_change(&path)? } else { path.metadata()?.modified()? }))
+    })
+}
 
 fn compile(compiler: &mut Command, source: &str, suffix: &str) -> Result<PathBuf> {
-    let program = paths::target().join("peers").join(source).with_extension(suffix);
-    fs::create_dir_all(paths::target().join("peers"))?;
-    compiler.current_dir(paths::root().join("benches")).args(["-std=c++17", "-O3", "-Istarter", source]);
-    compiler.arg("-o").arg(&program).text()?;
+    let (sources, programs) = (paths::root().join("benches"), paths::target().join("peers"));
+    let (program, changed) = (programs.join(source.replace('/', "-")).with_extension(suffix), last_change(&sources)?);
+    if !program.metadata().and_then(|it| it.modified()).is_ok_and(|built| built > changed) {
+        fs::create_dir_all(programs)?;
+        compiler.current_dir(sources).args(["-std=c++17", "-O2", source]).arg("-o").arg(&program).text()?;
+    }
     Ok(program)
 }
 
@@ -30,36 +44,41 @@ pub(super) fn nvcc(source: &str) -> Result<Vec<Contender>> {
         return Ok(Vec::new());
     };
     let program = compile(Command::new(nvcc).args(["-arch=native", "-x", "cu"]), source, "cuda")?;
-    Ok(vec![Contender { name: "nvcc", command: Command::new(program) }])
+    Ok(vec![Contender::peer("nvcc", Command::new(program))])
 }
 
-pub(super) fn opencl(chosen: Option<&Path>) -> Result<Vec<Contender>> {
-    let prefix = chosen.map_or_else(|| Ok(paths::downloads().join("peers")), std::path::absolute)?;
-    let vendors = prefix.join("etc/OpenCL/vendors");
-    if chosen.is_none() && !vendors.exists() {
-        let packages = CONDA_PACKAGES.join(" ");
-        let Some(conda) = ["micromamba", "mamba", "conda"].into_iter().find_map(find_program) else {
-            eprintln!("warning: nothing to compare with; install micromamba, which fetches conda-forge's {packages}");
-            return Ok(Vec::new());
-        };
-        eprintln!("Installing conda-forge's {packages} in {}", prefix.display());
-        let mut create = Command::new(conda);
-        create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
-        create.arg(&prefix).args(CONDA_PACKAGES).check()?;
+pub(super) fn opencl(source: &str, chosen: Option<&Path>) -> Result<Vec<Contender>> {
+    let folder = chosen.map_or_else(|| Ok(paths::downloads().join("opencl")), std::path::absolute)?;
+    let mut contenders = Vec::new();
+    for [name, package, library] in OPENCL {
+        let prefix = Some(folder.join(package)).filter(|it| it.exists() || chosen.is_none()).unwrap_or(folder.clone());
+        let library = prefix.join(library);
+        if chosen.is_none() && !library.exists() {
+            install(package, &prefix)?;
+        }
+        if !library.exists() {
+            continue;
+        }
+        let mut compiler = Command::new("g++");
+        compiler.arg("-I").arg(prefix.join("include")).arg("-Wl,--no-as-needed").arg(prefix.join("lib/libOpenCL.so"));
+        let mut command = Command::new(compile(&mut compiler, source, "opencl")?);
+        let path = env::var_os("PATH").unwrap_or_default();
+        command.env("PATH", env::join_paths([prefix.join("bin")].into_iter().chain(env::split_paths(&path)))?);
+        command.env("LD_LIBRARY_PATH", env::join_paths([prefix.join("lib"), prefix.join("lib/intel-ocl-cpu")])?);
+        command.env("OCL_ICD_VENDORS", library);
+        contenders.push(Contender::peer(name, command));
     }
-    ensure!(vendors.exists(), "{} has no OpenCL runtimes", prefix.display());
+    ensure!(chosen.is_none() || !contenders.is_empty(), "{} has no OpenCL runtimes", folder.display());
+    Ok(contenders)
+}
 
-    let mut compiler = Command::new("g++");
-    compiler.arg("-I").arg(prefix.join("include")).arg("-Wl,--no-as-needed").arg(prefix.join("lib/libOpenCL.so"));
-    let program = compile(&mut compiler, "harness.cpp", "opencl")?;
-    let libraries = env::join_paths([prefix.join("lib"), prefix.join("lib/intel-ocl-cpu")])?;
-    let path = env::var_os("PATH").unwrap_or_default();
-    let path = env::join_paths([prefix.join("bin")].into_iter().chain(env::split_paths(&path)))?;
-    let peers = [("PoCL", vendors.join("pocl.icd")), ("Intel OpenCL", vendors.join("intel-ocl-cpu.icd"))];
-    let contender = |(name, vendor)| {
-        let mut command = Command::new(&program);
-        command.env("OCL_ICD_VENDORS", vendor).env("LD_LIBRARY_PATH", &libraries).env("PATH", &path);
-        Contender { name, command }
+fn install(package: &str, prefix: &Path) -> Result<()> {
+    let Some(conda) = ["micromamba", "mamba", "conda"].into_iter().find_map(find_program) else {
+        eprintln!("warning: install micromamba, which fetches conda-forge's {package} to compare with");
+        return Ok(());
     };
-    Ok(peers.into_iter().filter(|(_, vendor)| vendor.exists()).map(contender).collect())
+    eprintln!("Installing conda-forge's {package} in {}", prefix.display());
+    let mut create = Command::new(conda);
+    create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+    create.arg(prefix).args([package, "ocl-icd", "opencl-headers"]).check()
 }

@@ -57,7 +57,11 @@ struct Host {
 }
 
 static HOST: LazyLock<Option<Host>> = LazyLock::new(|| {
-    let (processor, features) = anyhip_llvm::host_processor();
+    let (processor, mut features) = anyhip_llvm::host_processor();
+    // For measuring and testing the code that other processors get.
+    if std::env::var_os("ANYHIP_AVX512").is_some_and(|value| value == "0") {
+        features = features.replace("+avx512", "-avx512").replace("+avx10", "-avx10").replace("+amx", "-amx");
+    }
     let has = |names: &[&str]| {
         names.iter().all(|name| features.split(',').any(|feature| feature.strip_prefix('+') == Some(name)))
     };
