@@ -4,6 +4,7 @@
 //! column or a place along the inner dimension. Going from one to the other takes one shuffle for each register.
 
 use anyhip_ir::{Factor, Layout, Product, Stage, Value};
+use rustc_hash::FxHashMap;
 
 use super::thread::Thread;
 use crate::writer::{I1, I32, Operand, Operands};
@@ -25,6 +26,9 @@ enum Bit {
     Column(u32),
     Depth(u32),
 }
+
+/// Factors by whether they are A, their kind of product and their words.
+pub type Factors = FxHashMap<(bool, Product, Vec<Value>), Fragment>;
 
 /// A matrix, and what the bits of a thread's number and of a register's stand for, lowest first.
 #[derive(Clone)]

@@ -5,15 +5,14 @@
 use std::{cell::RefCell, mem::offset_of};
 
 use anyhip_ir::{
-    Block, Compound, Convert, Function, Input, Op, Product, Scope, Terminator, Type, Unary, Value,
+    Block, Compound, Convert, Function, Input, Op, Scope, Terminator, Type, Unary, Value,
     analysis::{Independence, KnownBits, Uniformity, reverse_postorder},
     launch::CLOCK_HZ,
     passes::Facts,
 };
 use cranelift_entity::{EntitySet, SecondaryMap};
-use rustc_hash::FxHashMap;
 
-use super::{Header, OVERLAP_CAPABILITY, parameter_bytes, tensor::Fragment, threads};
+use super::{Header, OVERLAP_CAPABILITY, parameter_bytes, tensor::Factors, threads};
 use crate::{
     arithmetic::{Arithmetic, read_as_bits},
     bounds::SCRATCH_PADDING,
@@ -46,8 +45,8 @@ pub struct Thread<'a> {
     pub scratch: [Operand; 2],
     /// Whether a global address may point into the kernel's parameter, which only generic accesses reach.
     pub sees_parameter: bool,
-    /// The current block's factors of matrix products, by whether they are A.
-    pub fragments: RefCell<FxHashMap<(bool, Product, Vec<Value>), Fragment>>,
+    /// The current block's factors of matrix products.
+    pub fragments: RefCell<Factors>,
     uniformity: Uniformity,
     independence: Independence,
     read_as_bits: EntitySet<Value>,
