@@ -1,5 +1,6 @@
 //! One simulated GPU.
 
+use std::any::Any;
 use std::sync::{
     Arc,
     atomic::{AtomicU64, Ordering::Relaxed},
@@ -33,10 +34,12 @@ pub struct CpuDevice {
     statistics: Arc<Statistics>,
     residency: Arc<Residency>,
     device_bytes: AtomicU64,
+    /// It is a peer only of the devices in its group.
+    group: u32,
 }
 
 impl CpuDevice {
-    pub(crate) fn new(shared: Arc<Shared>, machine: &Machine, ordinal: u32) -> Self {
+    pub(crate) fn new(shared: Arc<Shared>, machine: &Machine, ordinal: u32, group: u32) -> Self {
         let description = Description {
             backend: Backend::Cpu,
             name: machine.processor.clone(),
@@ -56,7 +59,7 @@ impl CpuDevice {
             host_atomics: true,
         };
         let residency = Arc::new(Residency::new(description.max_resident_waves));
-        Self { shared, description, statistics: Arc::default(), residency, device_bytes: AtomicU64::new(0) }
+        Self { shared, description, statistics: Arc::default(), residency, device_bytes: AtomicU64::new(0), group }
     }
 }
 
@@ -97,12 +100,12 @@ impl Device for CpuDevice {
     fn unregister_host(&self, _: Address) {}
 
     fn enable_peer(&self, peer: &dyn Device) -> Result<()> {
-        let unreachable = || Error::Unsupported("a simulated device reaches only other simulated devices".into());
+        let unreachable = || Error::Unsupported("a simulated device reaches only the others of its group".into());
         self.can_reach(peer).then_some(()).ok_or_else(unreachable)
     }
 
     fn can_reach(&self, peer: &dyn Device) -> bool {
-        peer.description().backend == Backend::Cpu
+        (peer as &dyn Any).downcast_ref::<Self>().is_some_and(|peer| peer.group == self.group)
     }
 
     fn create_queue(&self, priority: Priority) -> Result<Arc<dyn Queue>> {

@@ -23,7 +23,7 @@ mod transfer;
 use std::sync::Arc;
 
 use anyhip_codegen::cache::Cache;
-use anyhip_device::{Device, Result, Settings, settings::Engine};
+use anyhip_device::{Device, Result, Settings, settings::Engine, settings::Groups};
 
 use crate::{compiler::Compilers, device::CpuDevice, machine::Machine, memory::Arena, pool::Pool};
 
@@ -36,8 +36,8 @@ struct Shared {
     arena: Arena,
 }
 
-/// Makes `count` devices. It starts no thread and reserves no memory.
-pub fn discover(settings: &Settings, count: u32) -> Result<Vec<Arc<dyn Device>>> {
+/// Makes the devices. It starts no thread and reserves no memory.
+pub fn discover(settings: &Settings, groups: Groups) -> Result<Vec<Arc<dyn Device>>> {
     let (machine, threads) = (Machine::probe(), settings.worker_threads().get());
     let shared = Arc::new(Shared {
         engine: settings.engine,
@@ -46,5 +46,6 @@ pub fn discover(settings: &Settings, count: u32) -> Result<Vec<Arc<dyn Device>>>
         cache: Cache::new(settings.cache_dir.as_deref()),
         arena: Arena::new(machine.memory_bytes),
     });
-    Ok((0..count).map(|ordinal| Arc::new(CpuDevice::new(shared.clone(), &machine, ordinal)) as _).collect())
+    let device = |(ordinal, group)| Arc::new(CpuDevice::new(shared.clone(), &machine, ordinal, group)) as _;
+    Ok((0..).zip(groups.of_devices()).map(device).collect())
 }

@@ -84,7 +84,37 @@ pub enum Devices {
 pub enum DeviceRequest {
     Hsa,
     Cuda,
-    Cpu { count: u32 },
+    Cpu(Groups),
+}
+
+/// Simulated devices, in groups: `2+1` is three devices, of which only the first two can reach each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Groups {
+    /// A bit for the last device of each group.
+    ends: u64,
+}
+
+impl Groups {
+    pub const ONE_DEVICE: Self = Self { ends: 1 };
+
+    /// Each device's group, in the order of their ordinals.
+    pub fn of_devices(self) -> impl Iterator<Item = u32> {
+        (0..=self.ends.ilog2()).map(move |ordinal| (self.ends & !(u64::MAX << ordinal)).count_ones())
+    }
+}
+
+impl FromStr for Groups {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let add = |(ends, count): (u64, u32), size: &str| {
+            let count = count.checked_add(size.parse().ok().filter(|&size| size != 0)?)?;
+            (count <= MAX_SIMULATED_DEVICES).then(|| (ends | 1 << (count - 1), count))
+        };
+        let groups = text.split('+').try_fold((0, 0), add).map(|(ends, _)| Self { ends });
+        groups
+            .ok_or_else(|| format!("after cpu: comes a count from 1 to {MAX_SIMULATED_DEVICES}, or a sum such as 2+2"))
+    }
 }
 
 impl DeviceRequest {
@@ -93,7 +123,7 @@ impl DeviceRequest {
         match backend {
             Backend::Hsa => Self::Hsa,
             Backend::Cuda => Self::Cuda,
-            Backend::Cpu => Self::Cpu { count: 1 },
+            Backend::Cpu => Self::Cpu(Groups::ONE_DEVICE),
         }
     }
 
@@ -101,7 +131,7 @@ impl DeviceRequest {
         match self {
             Self::Hsa => Backend::Hsa,
             Self::Cuda => Backend::Cuda,
-            Self::Cpu { .. } => Backend::Cpu,
+            Self::Cpu(_) => Backend::Cpu,
         }
     }
 }
@@ -118,10 +148,7 @@ impl FromStr for DeviceRequest {
         };
         match (backend, count) {
             (_, None) => Ok(Self::all_of(backend)),
-            (Backend::Cpu, Some(count)) => match count.parse() {
-                Ok(count @ 1..=MAX_SIMULATED_DEVICES) => Ok(Self::Cpu { count }),
-                _ => Err(format!("the count after cpu: must be from 1 to {MAX_SIMULATED_DEVICES}")),
-            },
+            (Backend::Cpu, Some(groups)) => groups.parse().map(Self::Cpu),
             _ => Err(format!("only cpu takes a count; choose among {backend} devices with HIP_VISIBLE_DEVICES")),
         }
     }
@@ -131,7 +158,8 @@ impl FromStr for Devices {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let text = tidy(text).split(':').map(str::trim).collect::<Vec<_>>().join(":");
+        let close_up = |text: String, sign| text.split(sign).map(str::trim).collect::<Vec<_>>().join(sign);
+        let text = [":", "+"].into_iter().fold(tidy(text), close_up);
         if text == "auto" {
             return Ok(Self::Auto);
         }
@@ -249,8 +277,10 @@ mod tests {
 
     #[test]
     fn devices_keep_their_order() {
-        let expected = vec![DeviceRequest::Cpu { count: 2 }, DeviceRequest::Cuda];
-        assert_eq!("cpu:2,cuda".parse(), Ok(Devices::Named(expected)));
+        let groups: Groups = "2+1+2".parse().unwrap();
+        assert_eq!(Vec::from_iter(groups.of_devices()), [0, 0, 1, 2, 2]);
+        let expected = vec![DeviceRequest::Cpu(groups), DeviceRequest::Cuda];
+        assert_eq!("cpu:2 + 1+2,cuda".parse(), Ok(Devices::Named(expected)));
     }
 
     #[test]
@@ -260,6 +290,8 @@ mod tests {
             ("ANYHIP_DEVICES", "auto,cpu", "auto alone"),
             ("ANYHIP_DEVICES", "cpu:0", "from 1 to 64"),
             ("ANYHIP_DEVICES", "cpu:99999999999", "from 1 to 64"),
+            ("ANYHIP_DEVICES", "cpu:60+5", "from 1 to 64"),
+            ("ANYHIP_DEVICES", "cpu:2+", "such as 2+2"),
             ("ANYHIP_DEVICES", "cuda:1", "HIP_VISIBLE_DEVICES"),
             ("ANYHIP_DEVICES", "cpu,cpu", "named twice"),
             ("ANYHIP_DEVICES", ",", "no back end"),

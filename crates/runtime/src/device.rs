@@ -99,8 +99,16 @@ impl Device {
         uuid(self.description())
     }
 
+    pub fn pci_bus_id(&self) -> String {
+        let pci = self.description().pci;
+        format!("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device)
+    }
+
     pub fn make_current(&self) {
         thread::set_device(self.ordinal);
+        if Runtime::get().variables.affinity {
+            self.draw_thread();
+        }
     }
 
     /// Makes it the calling thread's device until the thread chooses one.

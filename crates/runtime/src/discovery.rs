@@ -14,7 +14,7 @@ pub fn probe(request: DeviceRequest, settings: &Settings) -> anyhip_device::Resu
     match request {
         DeviceRequest::Hsa => Err(Error::Unavailable("anyhip has no back end for AMD GPUs yet".into())),
         DeviceRequest::Cuda => anyhip_cuda::discover(settings),
-        DeviceRequest::Cpu { count } => anyhip_cpu::discover(settings, count),
+        DeviceRequest::Cpu(groups) => anyhip_cpu::discover(settings, groups),
     }
 }
 

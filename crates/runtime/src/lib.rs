@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod affinity;
 pub mod context;
 mod device;
 pub mod discovery;

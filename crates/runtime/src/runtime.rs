@@ -99,7 +99,11 @@ impl Runtime {
     }
 
     pub fn current_device(&self) -> &Device {
-        &self.devices[thread::device()]
+        let device = &self.devices[thread::device()];
+        if self.variables.affinity {
+            device.draw_thread();
+        }
+        device
     }
 
     /// The GPU that the devices claim to be. It is settled by the first question, and never changes.

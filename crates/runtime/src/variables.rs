@@ -10,6 +10,8 @@ pub struct Variables {
     pub copies: Serialise,
     pub processor: Option<Processor>,
     pub xnack: bool,
+    /// Whether threads move to the NUMA node of their device.
+    pub affinity: bool,
     pub hidden_free_bytes: u64,
 }
 
@@ -22,7 +24,6 @@ pub struct Serialise {
 
 impl Variables {
     pub fn read() -> Result<Self> {
-        let switch = |name| number(name).is_some_and(|value| value != 0);
         let serialise = |name, blocking: bool| {
             let bits = number(name).unwrap_or(0);
             Serialise { before: bits & 1 != 0, after: bits & 2 != 0 || blocking }
@@ -33,6 +34,7 @@ impl Variables {
             copies: serialise("AMD_SERIALIZE_COPY", false),
             processor: version.as_deref().map(processor_of_version).transpose()?,
             xnack: switch("HSA_XNACK"),
+            affinity: switch("AMD_CPU_AFFINITY"),
             hidden_free_bytes: number("HIP_HIDDEN_FREE_MEM").unwrap_or(0).saturating_mul(1 << 20),
         })
     }
@@ -40,6 +42,10 @@ impl Variables {
 
 fn text(name: &str) -> Option<String> {
     std::env::var_os(name).map(|value| value.to_string_lossy().into_owned())
+}
+
+pub fn switch(name: &str) -> bool {
+    number(name).is_some_and(|value| value != 0)
 }
 
 /// AMD reads decimal only, though it documents its masks in hexadecimal. Both work here.

@@ -220,3 +220,38 @@ CASE(b62_a_threads_affinity_is_left_alone) {
     sched_getaffinity(0, sizeof after, &after);
     TRUE(CPU_EQUAL(&before, &after));
 }
+
+// env: AMD_CPU_AFFINITY=1
+// quiet
+CASE(b62_on_request_a_thread_moves_to_the_node_of_its_device) {
+    OK(hipInit(0));
+    auto cores_after = [](auto first_use) {
+        cpu_set_t cores{};
+        on_new_thread([&] {
+            CPU_SET(sched_getcpu(), &cores), sched_setaffinity(0, sizeof cores, &cores);
+            OK(first_use());
+            sched_getaffinity(0, sizeof cores, &cores);
+        });
+        return cores;
+    };
+    int device;
+    cpu_set_t allowed, chosen = cores_after([] { return hipSetDevice(0); });
+    cpu_set_t implied = cores_after([&] { return hipGetDevice(&device); });
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    TRUE(CPU_EQUAL(&chosen, &implied));
+    if (access("/sys/devices/system/node/node1", F_OK) != 0) TRUE(CPU_COUNT(&chosen) >= CPU_COUNT(&allowed));
+}
+
+// devices: cpu:2+1
+CASE(b14_b18_devices_with_no_link_refuse_peer_access_and_still_copy) {
+    EQUAL(get(hipDeviceCanAccessPeer, 0, 1), 1), EQUAL(get(hipDeviceCanAccessPeer, 2, 1), 0);
+    EQUAL(get(hipDeviceGetP2PAttribute, hipDevP2PAttrAccessSupported, 0, 2), 0);
+    FAILS(hipDeviceEnablePeerAccess(2, 0), InvalidDevice);
+    auto data = pattern((9 << 20) + 1);
+    auto* near = on_device<unsigned char>(data.size());
+    OK(hipSetDevice(2));
+    auto* far = on_device<unsigned char>(data.size());
+    OK(hipMemcpy(near, data.data(), data.size(), hipMemcpyHostToDevice));
+    OK(hipMemcpyPeer(far, 2, near, 0, data.size()));
+    TRUE(fetch(far, data.size()) == data);
+}

@@ -27,11 +27,6 @@ pub fn check_bank_configuration(configuration: u32) -> Result<()> {
     if configuration <= 2 { Ok(()) } else { unknown("bank size", configuration) }
 }
 
-fn pci_bus_id(device: &Device) -> String {
-    let pci = device.description().pci;
-    format!("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device)
-}
-
 exports!(
     #[export(hipGetDeviceCount, 4.2, no_device)]
     fn count(call: Call, count: Out<i32>) -> Result<()> {
@@ -120,7 +115,7 @@ exports!(
 
     #[export(hipDeviceGetPCIBusId, 4.2)]
     fn bus_id(call: Call, text: Out<u8>, capacity: i32, device: i32) -> Result<()> {
-        let (id, capacity) = (pci_bus_id(call.device(device)?), capacity.max(0) as usize);
+        let (id, capacity) = (call.device(device)?.pci_bus_id(), capacity.max(0) as usize);
         text.set_text(&id, capacity)?;
         require!(id.len() < capacity, InvalidValue, "the buffer needs {} bytes", id.len() + 1);
         Ok(())
@@ -131,7 +126,7 @@ exports!(
         let numbers =
             |id: &str| Vec::from_iter(id.trim().split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok()));
         let wanted = numbers(&id.name()?);
-        let found = call.runtime()?.devices().iter().find(|device| numbers(&pci_bus_id(device)) == wanted);
+        let found = call.runtime()?.devices().iter().find(|device| numbers(&device.pci_bus_id()) == wanted);
         device.set(found.ok_or(Status::InvalidValue)?.ordinal())
     }
 
