@@ -64,6 +64,7 @@ fn file(name: &str) -> Result<PathBuf> {
         "COMPRESSED" => module.flags(&["--offload-compress", "-mcode-object-version=4"]).bundle(),
         "SERVICES" => module.flags(&["-DSERVICES", "-fgpu-allow-device-init", "-mprintf-kind=buffered"]).bundle(),
         "CALLBACKS" => module.flags(&["-DCALLBACKS"]).bundle(),
+        "MANAGED" => module.flags(&["-DMANAGED"]).bundle(),
         "LIBRARY" => module.flags(&["-shared", "-fPIC"]).program(),
         "BARE" => assemble("gfx1100", &assembly()?, &[]),
         _ => anyhip_tests::bail!("there is no test file called {name}"),

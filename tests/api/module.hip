@@ -17,6 +17,11 @@ __device__ int offset_by(int x) { return x + offset; }
 __device__ int (*exported)(int) = offset_by;
 #endif
 
+#ifdef MANAGED
+__managed__ int tally[3] = {5, 6, 7};
+extern "C" __global__ void raise_tally() { tally[threadIdx.x] += offset; }
+#endif
+
 #ifdef SERVICES
 // Built with -fgpu-allow-device-init and -mprintf-kind=buffered.
 struct Announced {

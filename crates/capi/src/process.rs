@@ -1,6 +1,8 @@
-//! The runtime's dealings with the C side of the process: exit, fork and stdio.
+//! The runtime's dealings with the C side of the process: exit, fork, stdio and mapped files.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use anyhip_device::Address;
 use anyhip_runtime::{Conversion, Host, Output, Runtime, limits};
@@ -20,6 +22,18 @@ extern "C" fn exiting(_status: c_int, _: *mut c_void) {
 
 extern "C" fn forked() {
     Runtime::forked();
+}
+
+/// The file that is mapped at an address, and where that mapping ends. The loader knows too, but asking it takes a lock
+/// that is held while libraries' constructors launch kernels.
+pub fn file_mapped_at(address: Address) -> Option<(PathBuf, Address)> {
+    std::fs::read("/proc/self/maps").ok()?.split(|&byte| byte == b'\n').find_map(|line| {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
+        let [start, end] = [start, end].map(|digits| u64::from_str_radix(digits, 16).ok().map(Address));
+        let path = fields.nth(4).filter(|_| (start..end).contains(&Some(address)))?;
+        Some((OsStr::from_bytes(path.trim_ascii_start()).into(), end?))
+    })
 }
 
 impl Host for Process {

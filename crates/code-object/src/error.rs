@@ -28,6 +28,11 @@ impl Error {
     pub(crate) fn damaged(what: &'static str, cause: impl ToString) -> Self {
         Self::Damaged { what, cause: cause.to_string() }
     }
+
+    /// Names what is damaged, where one reader serves several formats.
+    pub(crate) fn within(self, what: &'static str) -> Self {
+        if let Self::Damaged { cause, .. } = self { Self::Damaged { what, cause } } else { self }
+    }
 }
 
 impl From<object::Error> for Error {

@@ -16,6 +16,7 @@ mod elf;
 mod error;
 mod file;
 mod kernel;
+pub mod kpack;
 pub mod limits;
 mod message_pack;
 mod metadata;

@@ -8,6 +8,10 @@ pub const CONTAINER_BYTES: u64 = 16 << 30;
 pub const BUNDLE_ENTRIES: u64 = 1024;
 /// Bytes in the name of a bundle's entry.
 pub const ENTRY_ID_BYTES: u64 = 1024;
+/// Code objects in one kpack archive.
+pub const ARCHIVE_ENTRIES: u64 = 1 << 20;
+/// Bytes in the index of a kpack archive.
+pub const INDEX_BYTES: u64 = 1 << 30;
 /// Bytes in a loaded image, zero-filled device variables included.
 pub const IMAGE_BYTES: u64 = 64 << 30;
 /// Program headers in a code object.

@@ -15,6 +15,10 @@ impl<'a> Cursor<'a> {
         decode::read_int(&mut self.0).map_err(|_| expected("a 32-bit number"))
     }
 
+    pub fn large_number(&mut self) -> Result<u64> {
+        decode::read_int(&mut self.0).map_err(|_| expected("a number"))
+    }
+
     /// Compilers write some flags as booleans and some as numbers.
     pub fn flag(&mut self) -> Result<bool> {
         match self.0.first().map(|&byte| Marker::from_u8(byte)) {

@@ -132,3 +132,17 @@ CASE(b42_b45_a_library_is_opened_and_closed_with_its_kernel_pending) {
         EQUAL(fetch(out + 3), 1006 + time);
     }
 }
+
+// file: MANAGED
+CASE(a_modules_managed_variables_start_with_their_values_and_are_shared_with_the_host) {
+    hipModule_t module = get(hipModuleLoad, getenv("MANAGED"));
+    int* tally;
+    size_t bytes;
+    OK(hipModuleGetGlobal((void**)&tally, &bytes, module, "tally"));
+    EQUAL(bytes, 12), EQUAL(tally[2]++, 7);
+    OK(hipModuleLaunchKernel(get(hipModuleGetFunction, module, "raise_tally"), 1, 1, 1, 3, 1, 1, 0, 0, 0, 0));
+    OK(hipDeviceSynchronize());
+    TRUE(std::vector(tally, tally + 3) == std::vector({1005, 1006, 1008}));
+    OK(hipModuleUnload(module));
+    EQUAL(get(hipPointerGetAttributes, tally).type, hipMemoryTypeUnregistered);
+}

@@ -1,9 +1,11 @@
 //! What the compiler's constructors call before `main`.
 
-use anyhip_runtime::module::registry::{self, FatBinary};
+use anyhip_runtime::module::Packed;
+use anyhip_runtime::module::registry::{self, Code, FatBinary};
 
 use super::module::image;
 use super::prelude::*;
+use crate::process::file_mapped_at;
 
 const MAGIC: u32 = u32::from_be_bytes(*b"HIPF");
 const KPACK_MAGIC: u32 = u32::from_le_bytes(*b"HIPK");
@@ -13,23 +15,32 @@ const KPACK_MAGIC: u32 = u32::from_le_bytes(*b"HIPK");
 struct Wrapper {
     magic: u32,
     version: u32,
+    /// Or the marker that leads to kpack archives.
     bundle: Address,
+    /// With a marker, which of the library's translation units this is.
+    number: u64,
+}
+
+impl Wrapper {
+    fn code(self) -> Result<Code> {
+        match (self.magic, self.version) {
+            (MAGIC, 1) => image(self.bundle.into()).map(Code::Embedded),
+            (KPACK_MAGIC, 1) => {
+                let unmapped = || Status::InvalidImage.because("the fat binary's marker lies in no library");
+                let (library, end) = file_mapped_at(self.bundle).ok_or_else(unmapped)?;
+                Packed::find(In::from(self.bundle).slice(end - self.bundle)?, &library, self.number).map(Code::Packed)
+            }
+            _ => Err(Status::InvalidImage.because("the fat binary's header is damaged")),
+        }
+    }
 }
 
 exports!(
     /// What is wrong with the code is reported when it is first needed, where there is a call to fail.
-    #[export(__hipRegisterFatBinary, 4.2, no_status, limited("kpack archives are not read"))]
+    #[export(__hipRegisterFatBinary, 4.2, no_status)]
     fn register(_: Call, wrapper: In<Wrapper>) -> Result<Plain<Handle<FatBinary>>> {
-        let Wrapper { magic, version, bundle } = wrapper.get()?;
-        Ok(Plain(FatBinary::register(Box::new(move || {
-            require!(
-                magic != KPACK_MAGIC,
-                NotSupported,
-                "the device code is in a kpack archive, which anyhip cannot read"
-            );
-            require!((magic, version) == (MAGIC, 1), InvalidImage, "the fat binary's header is damaged");
-            image(bundle.into())
-        }))))
+        let wrapper = wrapper.get()?;
+        Ok(Plain(FatBinary::register(Box::new(move || wrapper.code()))))
     }
 
     #[export(__hipUnregisterFatBinary, 4.2, no_status)]

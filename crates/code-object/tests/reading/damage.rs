@@ -1,8 +1,9 @@
 //! Damaged input gives an error or a consistent answer, and never a panic. `FUZZ_ROUNDS` makes the search longer.
 
+use anyhip_code_object::kpack::{Archive, Marker};
 use anyhip_code_object::{Bundle, CodeObject, Error, Result, bundles_in_file, container_length};
 
-use crate::{bundles, read, sample};
+use crate::{bundles, kpack_writer, read, sample};
 
 fn use_all_of(code: &CodeObject) -> Result<()> {
     for name in code.kernel_names()? {
@@ -45,20 +46,39 @@ fn mutate(bytes: &mut Vec<u8>, random: &mut fastrand::Rng) {
     }
 }
 
+/// `whole` is accepted, and its mutations are sometimes refused.
+fn survives(whole: &[u8], weight: u64, use_it: fn(Vec<u8>) -> Result<()>) {
+    let rounds = std::env::var("FUZZ_ROUNDS").map_or(300, |rounds| rounds.trim().parse().unwrap());
+    use_it(whole.into()).unwrap();
+    let refused = (0..rounds * weight).filter(|&seed| {
+        let (mut bytes, mut random) = (whole.to_vec(), fastrand::Rng::with_seed(seed));
+        (0..random.u32(1..4)).for_each(|_| mutate(&mut bytes, &mut random));
+        let outcome = std::panic::catch_unwind(|| use_it(bytes));
+        outcome.unwrap_or_else(|_| panic!("seed {seed} panics")).is_err()
+    });
+    assert!(refused.count() > 0);
+}
+
+#[test]
+fn mutated_kpack_archives_and_markers() {
+    let extract = |bytes| {
+        let mut file = std::io::Cursor::new(bytes);
+        let archive = Archive::parse(&mut file)?;
+        archive.targets("b#1").try_for_each(|target| archive.extract(&mut file, "b#1", target).map(drop))
+    };
+    for compressed in [false, true] {
+        let items = [("a#0", "gfx1100", &b"first"[..]), ("b#1", "gfx90a:xnack-", b"second")];
+        survives(&kpack_writer::archive(&items, compressed), 10, extract);
+    }
+    survives(&kpack_writer::marker("a", &["b", "c"]), 1, |bytes| Marker::parse(&bytes).map(drop));
+}
+
 #[test]
 fn mutated_files() {
-    let rounds = std::env::var("FUZZ_ROUNDS").map_or(300, |rounds| rounds.trim().parse().unwrap());
     let one = sample(&["gfx1100"], &[]);
     let files = [(read(one.code_object()), 40), (read(one.object()), 5), (bundles::plain(), 5)];
     for (whole, weight) in files.into_iter().chain(bundles::compressed().into_iter().map(|bytes| (bytes, 1))) {
-        use_file(whole.clone()).unwrap();
-        let refused = (0..rounds * weight).filter(|&seed| {
-            let (mut bytes, mut random) = (whole.clone(), fastrand::Rng::with_seed(seed));
-            (0..random.u32(1..4)).for_each(|_| mutate(&mut bytes, &mut random));
-            let outcome = std::panic::catch_unwind(|| use_file(bytes));
-            outcome.unwrap_or_else(|_| panic!("seed {seed} panics")).is_err()
-        });
-        assert!(refused.count() > 0);
+        survives(&whole, weight, use_file);
     }
 }
 

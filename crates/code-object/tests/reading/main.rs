@@ -3,6 +3,7 @@
 mod bundles;
 mod damage;
 mod kernels;
+mod kpack_writer;
 mod targets;
 
 use std::{fmt::Debug, fs, path::PathBuf};

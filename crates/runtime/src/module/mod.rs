@@ -1,6 +1,7 @@
 //! Code on a device: modules, their kernels and their variables.
 
 mod function;
+mod packed;
 pub mod registry;
 
 use std::fs;
@@ -14,10 +15,11 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 pub use function::{Attributes, Function};
+pub use packed::Packed;
 
 use crate::handle::{Owned, object};
 use crate::launch::{KernelCall, Shape};
-use crate::memory::{Allocation, Backing, Listed, Origin};
+use crate::memory::{self, Allocation, Backing, Copy, Direction, Listed, Origin};
 use crate::stream::Completion;
 use crate::work::Work;
 use crate::{Device, Handle, Result, Runtime, Status, require};
@@ -42,6 +44,8 @@ impl Drop for Image {
 pub struct Module {
     image: Arc<Image>,
     functions: Mutex<FxHashMap<Box<str>, Owned<Function>>>,
+    /// The managed variables of code that the program loads. Those of its own code live where the host registered them.
+    managed: FxHashMap<Box<str>, Listed>,
 }
 
 object!(Module, "module", InvalidHandle);
@@ -64,7 +68,8 @@ impl Variable {
 impl Module {
     /// Loads a bundle or a code object. The bytes need to stay valid only during the call.
     pub fn load(device: &'static Device, bytes: Bytes) -> Result<Handle<Self>> {
-        let module = Self::new(device, bytes)?;
+        let mut module = Self::new(device, bytes)?;
+        module.managed = module.allocate_managed()?;
         module.run_all(KernelKind::Init)?;
         let image = module.image.clone();
         Ok(*image.handle.get_or_init(|| Handle::new(Arc::new(module))))
@@ -105,7 +110,34 @@ impl Module {
         if image.code.function_pointers()?.next().is_some() {
             device.callable.lock().push(Placed { code: image.code.clone(), base: image.loaded.base().0 });
         }
-        Ok(Self { image: Arc::new(image), functions: Mutex::default() })
+        Ok(Self { image: Arc::new(image), functions: Mutex::default(), managed: FxHashMap::default() })
+    }
+
+    /// The compiler puts a managed variable's first value in `NAME.managed`.
+    fn allocate_managed(&self) -> Result<FxHashMap<Box<str>, Listed>> {
+        let (device, mut managed) = (self.image.device, FxHashMap::default());
+        for symbol in self.image.code.symbols()?.iter().filter(|symbol| symbol.kind == SymbolKind::Variable) {
+            let full_name = symbol.name();
+            let Some(name) = full_name.strip_suffix(".managed") else { continue };
+            let block = memory::block(device, MemoryKind::Managed, symbol.size.max(1))?;
+            let variable = Allocation::new(block.address(), symbol.size, MemoryKind::Managed, device, Origin::Module);
+            let listed = Listed::new(variable, Backing::Heap(block));
+            self.copy(variable.base, self.image.loaded.base() + symbol.address, symbol.size)?;
+            self.point_at(name, variable.base)?;
+            managed.insert(name.into(), listed);
+        }
+        Ok(managed)
+    }
+
+    /// The device's symbol for a managed variable is a pointer to it.
+    fn point_at(&self, name: &str, variable: Address) -> Result<()> {
+        let bytes = size_of_val(&variable) as u64;
+        self.copy(self.variable(name)?.part(0, bytes)?, Address::of(&raw const variable), bytes)
+    }
+
+    fn copy(&self, to: Address, from: Address, bytes: u64) -> Result<()> {
+        let copy = Copy::linear(to, from, bytes, Direction::Inferred)?;
+        self.image.device.setup_stream()?.execute(&copy.into(), Completion::Sync)
     }
 
     /// Runs the constructors or the destructors of the module's variables.
@@ -140,7 +172,14 @@ impl Module {
         Ok(self.image.code.kernel_names()?)
     }
 
+    pub fn is_managed(&self, name: &str) -> bool {
+        self.managed.contains_key(name)
+    }
+
     pub fn variable(&self, name: &str) -> Result<Variable> {
+        if let Some(managed) = self.managed.get(name).map(Listed::allocation) {
+            return Ok(Variable { address: managed.base, bytes: managed.bytes });
+        }
         let symbol = self.image.code.symbol(name)?.filter(|symbol| symbol.kind == SymbolKind::Variable);
         let symbol = symbol.ok_or(Status::NotFound)?;
         Ok(Variable { address: self.image.loaded.base() + symbol.address, bytes: symbol.size })

@@ -10,17 +10,38 @@ use anyhip_device::{Address, HostPages, MemoryKind};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
-use super::{Function, Module, Variable};
+use super::{Function, Module, Packed, Variable};
 use crate::handle::object;
-use crate::memory::{Allocation, Backing, Copy, Direction, Listed, Origin};
-use crate::stream::Completion;
+use crate::memory::{Allocation, Backing, Listed, Origin};
 use crate::{Device, Handle, Result, Runtime, Status, thread};
 
 /// How many fat binaries are read to choose the devices' GPU. A large library has thousands, all built alike.
 const SAMPLE: usize = 16;
 
-/// Finds a fat binary's bytes. Like the names given here, they are valid until it is unregistered.
-pub type Source = Box<dyn Fn() -> Result<Bytes> + Send + Sync>;
+/// Finds a fat binary's code.
+pub type Source = Box<dyn Fn() -> Result<Code> + Send + Sync>;
+
+pub enum Code {
+    /// Like the names given here, the bytes are valid until the fat binary is unregistered.
+    Embedded(Bytes),
+    Packed(Packed),
+}
+
+impl Code {
+    fn targets(self) -> Result<Vec<Target>> {
+        match self {
+            Self::Embedded(bytes) => Ok(Bundle::parse(bytes)?.targets().collect()),
+            Self::Packed(packed) => Ok(packed.targets()),
+        }
+    }
+
+    fn bytes(self) -> Result<Bytes> {
+        match self {
+            Self::Embedded(bytes) => Ok(bytes),
+            Self::Packed(packed) => packed.extract(Runtime::get().target()),
+        }
+    }
+}
 
 /// The device code of one translation unit, or of one link.
 pub struct FatBinary {
@@ -105,7 +126,7 @@ impl FatBinary {
         if let Some(module) = state.modules.get(&device.index()) {
             return Ok(module.clone());
         }
-        let module = Arc::new(Module::new(device, (self.source)()?)?);
+        let module = Arc::new(Module::new(device, (self.source)()?.bytes()?)?);
         state.managed.iter_mut().try_for_each(|managed| managed.publish(&module))?;
         module.run_all(KernelKind::Init)?;
         state.modules.insert(device.index(), module.clone());
@@ -114,7 +135,6 @@ impl FatBinary {
 }
 
 impl Managed {
-    /// The device's symbol is a pointer to the variable.
     fn publish(&mut self, module: &Module) -> Result<()> {
         let (device, address) = (module.image.device, self.pages.address());
         let listed = match &mut self.listed {
@@ -125,11 +145,7 @@ impl Managed {
                 none.insert(Listed::new(allocation.pin()?, Backing::Borrowed))
             }
         };
-        let pointer = listed.allocation().address_on(device, address);
-        let bytes = size_of_val(&pointer) as u64;
-        let to = module.variable(&self.name.to_string_lossy())?.part(0, bytes)?;
-        let copy = Copy::linear(to, Address::of(&raw const pointer), bytes, Direction::HostToDevice)?;
-        device.setup_stream()?.execute(&copy.into(), Completion::Sync)
+        module.point_at(&self.name.to_string_lossy(), listed.allocation().address_on(device, address))
     }
 }
 
@@ -254,6 +270,6 @@ pub(crate) fn sample_targets() -> Vec<Vec<Target>> {
         binaries.iter().rev().step_by(binaries.len().div_ceil(SAMPLE).max(1)).map(|(binary, _)| *binary).collect()
     };
     // A damaged one is reported when it is used.
-    let read = |binary: Handle<FatBinary>| Bundle::parse((binary.find()?.source)().ok()?).ok();
-    sample.into_iter().filter_map(read).map(|bundle| bundle.targets().collect()).collect()
+    let read = |binary: Handle<FatBinary>| (binary.find()?.source)().and_then(Code::targets).ok();
+    sample.into_iter().filter_map(read).collect()
 }
