@@ -16,9 +16,13 @@ pub struct Apt<'a> {
 impl<'a> Apt<'a> {
     /// Reads the package lists of [`RELEASE`], and of `fallbacks` for what that lacks, from this machine's mirror.
     pub fn new(scratch: &'a Path, fallbacks: &[&str]) -> Result<Self> {
+        Self::of(scratch, &[&[RELEASE], fallbacks].concat())
+    }
+
+    pub fn of(scratch: &'a Path, releases: &[&str]) -> Result<Self> {
         let (keyring, mirror) = ("/usr/share/keyrings/debian-archive-keyring.gpg", mirror()?);
         let source = |release| format!("deb [signed-by={keyring}] {mirror} {release} main\n");
-        fs::write(scratch.join("sources.list"), [RELEASE].iter().chain(fallbacks).map(source).collect::<String>())?;
+        fs::write(scratch.join("sources.list"), releases.iter().map(source).collect::<String>())?;
         fs::write(scratch.join("status"), "")?;
         fs::create_dir_all(scratch.join("lists/partial"))?;
         fs::create_dir_all(scratch.join("archives/partial"))?;

@@ -13,10 +13,10 @@ use anyhip_toolchain::{
 };
 use anyhow::{Context, Result, ensure};
 
-use crate::{
-    cargo,
-    debian::{Apt, RELEASE},
-};
+use crate::{cargo, debian::Apt};
+
+/// The other major versions of HIP, and the releases of Debian that have them.
+const OTHER_HEADERS: [(u8, &str); 2] = [(5, "trixie"), (7, "experimental")];
 
 /// Each needs all that the ones before it do.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -43,6 +43,13 @@ pub fn run(purpose: Purpose) -> Result<()> {
             if !works(cargo().args([component.trim_start_matches("rust"), "--version"])) {
                 eprintln!("Installing Rust's {component}");
                 Command::new("rustup").args(["component", "add", component]).check()?;
+            }
+        }
+        for (abi, release) in OTHER_HEADERS.into_iter().filter(|&(abi, _)| paths::headers(abi).is_none()) {
+            let what = format!("HIP {abi}'s headers (from Debian {release})");
+            let fetch = |scratch: &Path| fetch_hip(Apt::of(scratch, &[release])?, &[], abi, scratch);
+            if let Err(error) = download(&paths::headers_package(abi), &what, fetch) {
+                eprintln!("warning: the tests that need {what} will be skipped: {error:#}");
             }
         }
         if paths::ptxas().is_none()
@@ -125,11 +132,14 @@ pub fn download(destination: &Path, what: &str, fetch: impl FnOnce(&Path) -> Res
 }
 
 fn fetch_sdk(scratch: &Path) -> Result<()> {
-    let apt = Apt::new(scratch, &[])?;
-    apt.download(&["libamdhip64-dev", "rocm-device-libs-21"])?;
+    fetch_hip(Apt::new(scratch, &[])?, &["rocm-device-libs-21"], 6, scratch)
+}
+
+fn fetch_hip(apt: Apt<'_>, others: &[&str], abi: u8, scratch: &Path) -> Result<()> {
+    apt.download(&[&["libamdhip64-dev"], others].concat())?;
     apt.unpack_into(&scratch.join("done"))?;
     let version = fs::read_to_string(scratch.join("done/usr/include/hip/hip_version.h"))?;
-    ensure!(version.contains("HIP_VERSION_MAJOR 6"), "Debian's {RELEASE} no longer has HIP 6");
+    ensure!(version.contains(&format!("HIP_VERSION_MAJOR {abi}")), "that release of Debian no longer has HIP {abi}");
     Ok(())
 }
 

@@ -40,7 +40,7 @@ fn page() -> Result<String, std::fmt::Error> {
         writeln!(page, "\n## {heading}\n\n| export | version node | ABIs | state |\n|---|---|---|---|")?;
         let mut exports: Vec<_> = tables.iter().copied().flatten().collect();
         exports.sort_by_key(|export| export.rules.name);
-        for Export { rules, node, entries } in exports {
+        for Export { rules, node, entries, .. } in exports {
             let abis: Vec<_> = entries.iter().map(|&(abi, _)| (abi as u8).to_string()).collect();
             let state = match rules.support {
                 Support::Working => "working",
@@ -66,5 +66,6 @@ fn the_coverage_page_is_current() {
 #[test]
 fn each_abi_has_as_many_exports_as_amds_library() {
     let names = |abi| exports_of(abi).map(|export| export.rules.name).collect::<HashSet<_>>().len();
-    assert_eq!(ABIS.map(names), [459, 502, 525]);
+    // HIP 5.7, 6.4 and 7.18.
+    assert_eq!(ABIS.map(names), [459, 502, 577]);
 }

@@ -26,6 +26,12 @@ pub struct Export {
     #[cfg(test)]
     pub node: &'static str,
     pub entries: &'static [(Abi, *const ())],
+    /// The names of its parameters' types.
+    #[cfg(test)]
+    pub parameters: &'static [fn() -> &'static str],
+    /// Calls it, with each argument made from the name of its type.
+    #[cfg(test)]
+    pub call_with: fn(&mut crate::bad_handles::Arguments<'_>, Abi),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,6 +130,10 @@ macro_rules! export {
             #[cfg(test)]
             node: stringify!($node),
             entries: &[$(export!(@entry $abi $name $node $parameters $reply)),+],
+            #[cfg(test)]
+            parameters: export!(@types $parameters),
+            #[cfg(test)]
+            call_with: export!(@call_with $parameters),
         }
     }};
     (($name:ident, $node:tt $($options:tt)*) $($rest:tt)*) => {
@@ -137,6 +147,11 @@ macro_rules! export {
     (@abis 6.5 $($rest:tt)*) => { export!(@with [7] $($rest)*) };
     (@abis 7.1 $($rest:tt)*) => { export!(@with [7] $($rest)*) };
     (@abis 7.2 $($rest:tt)*) => { export!(@with [7] $($rest)*) };
+    (@abis 7.14 $($rest:tt)*) => { export!(@with [7] $($rest)*) };
+    (@abis 7.15 $($rest:tt)*) => { export!(@with [7] $($rest)*) };
+    (@abis 7.16 $($rest:tt)*) => { export!(@with [7] $($rest)*) };
+    (@abis 7.17 $($rest:tt)*) => { export!(@with [7] $($rest)*) };
+    (@abis 7.18 $($rest:tt)*) => { export!(@with [7] $($rest)*) };
     (@abis $older:tt $($rest:tt)*) => { export!(@with [5, 6, 7] $($rest)*) };
     (@with $abis:tt ($name:ident, $node:tt) ($($options:tt)*) $($rest:tt)*) => {
         export!(($name, $node, $abis $($options)*) $($rest)*)
@@ -149,6 +164,10 @@ macro_rules! export {
             let call = $crate::boundary::Call { abi, rules: RULES };
             call.cross(&[$((stringify!($parameter), &$parameter)),*], || self::$body(call $(, $parameter)*))
         }
+    };
+    (@types ($call:tt: Call $(, $parameter:ident: $type:ty)* $(,)?)) => { &[$(std::any::type_name::<$type>),*] };
+    (@call_with ($call:tt: Call $(, $parameter:ident: $type:ty)* $(,)?)) => {
+        |_arguments, abi| _ = shared($($crate::bad_handles::argument::<$type>(_arguments),)* abi)
     };
     (@entry $abi:literal $name:ident $node:tt ($call:tt: Call $(, $parameter:ident: $type:ty)* $(,)?) $reply:ty) => {{
         const ABI: $crate::export::Abi = $crate::export::Abi::from_number($abi);

@@ -9,6 +9,8 @@
 #[macro_use]
 mod export;
 
+#[cfg(test)]
+mod bad_handles;
 mod boundary;
 mod calls;
 #[cfg(test)]

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use crate::context::Context;
 use crate::memory::{self, GraphMemory, Heap, Pools};
+use crate::partition::Partition;
 use crate::services::Services;
 use crate::stream::{BusyStreams, Ordering, Stream};
 use crate::{Error, Handle, Result, Runtime, Status, ensure, limits, require, thread};
@@ -26,6 +27,7 @@ pub enum Limit {
 pub struct Device {
     ordinal: usize,
     context: Handle<Context>,
+    pub(crate) whole_partition: OnceLock<Handle<Partition>>,
     pub(crate) backend: Arc<dyn anyhip_device::Device>,
     heaps: [Heap; 3],
     pub pools: Pools,
@@ -59,6 +61,7 @@ impl Device {
         Self {
             ordinal,
             context: Context::create(ordinal),
+            whole_partition: OnceLock::new(),
             heaps: kinds.map(|kind| Heap::new(backend.clone(), kind)),
             backend,
             pools: Pools::default(),

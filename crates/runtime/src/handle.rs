@@ -18,6 +18,8 @@ pub enum Kind {
     Context = 0x41,
     Stream,
     Event,
+    Partition,
+    UnitSet,
     FatBinary,
     Module,
     Function,

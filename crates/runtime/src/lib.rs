@@ -21,6 +21,7 @@ pub mod limits;
 pub mod log;
 pub mod memory;
 pub mod module;
+pub mod partition;
 mod runtime;
 mod services;
 mod status;

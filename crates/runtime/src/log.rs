@@ -4,7 +4,8 @@ use std::fmt;
 use std::fs::File;
 use std::io::Write;
 use std::sync::LazyLock;
-use std::time::Instant;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use crate::variables::number;
 
@@ -20,11 +21,12 @@ pub enum Topic {
     Calls = 0x1,
     Kernels = 0x80,
     StartUp = 0x800,
+    Times = 0x80000,
 }
 
 struct Log {
-    level: u64,
-    mask: u64,
+    level: AtomicU64,
+    mask: AtomicU64,
     file: Option<File>,
     start: Instant,
 }
@@ -36,16 +38,27 @@ static LOG: LazyLock<Log> = LazyLock::new(|| {
             path.push(format!("_{}", std::process::id()));
             File::create(&path).inspect_err(|error| report(format_args!("cannot log to {path:?}: {error}"))).ok()
         });
-    Log { level, mask: number("AMD_LOG_MASK").unwrap_or(u64::MAX), file, start: Instant::now() }
+    Log { level: level.into(), mask: number("AMD_LOG_MASK").unwrap_or(u64::MAX).into(), file, start: Instant::now() }
 });
 
 pub fn enabled(level: Level, topic: Topic) -> bool {
-    level as u64 <= LOG.level && topic as u64 & LOG.mask != 0
+    level as u64 <= LOG.level.load(Relaxed) && topic as u64 & LOG.mask.load(Relaxed) != 0
+}
+
+/// Replaces what the variables chose.
+pub fn choose(level: u64, mask: u64) {
+    LOG.level.store(level, Relaxed);
+    LOG.mask.store(mask, Relaxed);
+}
+
+/// The clock of the log's lines.
+pub(crate) fn elapsed() -> Duration {
+    LOG.start.elapsed()
 }
 
 pub fn write(level: Level, topic: Topic, message: fmt::Arguments<'_>) {
     if enabled(level, topic) {
-        let (time, thread) = (LOG.start.elapsed().as_micros(), crate::thread::id());
+        let (time, thread) = (elapsed().as_micros(), crate::thread::id());
         let line = format_args!(":{}:{time:>10} us: [pid:{} tid:{thread}] {message}", level as u8, std::process::id());
         match &LOG.file {
             Some(file) => write_line(file, line),

@@ -123,7 +123,11 @@ statuses! {
     GraphExecUpdateFailure = 910, "the graph update was not performed because it included changes which violated constraints specific to instantiated graph update";
     InvalidChannelDescriptor = 911, "invalid channel descriptor";
     InvalidTexture = 912, "invalid texture";
+    InvalidResourceType = 914, "invalid resource type";
+    InvalidResourceConfiguration = 915, "invalid resource configuration";
+    StreamDetached = 916, "stream is detached from its execution context";
     Unknown = 999, "unknown error";
     RuntimeMemory = 1052, "runtime memory call returned error";
     RuntimeOther = 1053, "runtime call other than memory returned error";
+    InvalidClusterSize = 1054, "invalid cluster size";
 }

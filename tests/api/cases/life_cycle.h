@@ -69,6 +69,17 @@ CASE(b64_calls_are_logged) {
     FAILS(hipSetDevice(7), InvalidDevice);
 }
 
+// env: AMD_LOG_LEVEL=3
+// env: AMD_LOG_MASK=0x80000
+// stderr: _Z6appendPii: start/end =
+// stderr: fill: start/end =
+// stderr: copy: start/end =
+CASE(b66_the_times_of_commands_are_logged) {
+    int* number = on_device();
+    append<<<1, 1>>>(number, 1);
+    EQUAL(fetch(number), 1);
+}
+
 // env: ANYHIP_THREADS=many
 // stderr: ANYHIP_THREADS="many": the number of threads is a whole number
 CASE(a_bad_setting_is_named) { FAILS(hipInit(0), NoDevice); }

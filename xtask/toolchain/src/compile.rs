@@ -23,6 +23,8 @@ pub struct Build {
     targets: Vec<String>,
     include_folders: Vec<PathBuf>,
     flags: Vec<String>,
+    /// Another major version of HIP than 6.
+    abi: Option<u8>,
 }
 
 #[derive(Clone, Debug, Hash)]
@@ -42,7 +44,7 @@ impl Build {
 
     fn new(source: Source) -> Self {
         let flags = vec!["-std=c++17".into(), "-O3".into()];
-        Self { source, targets: vec!["gfx1100".into()], include_folders: Vec::new(), flags }
+        Self { source, targets: vec!["gfx1100".into()], include_folders: Vec::new(), flags, abi: None }
     }
 
     pub fn targets(mut self, targets: &[&str]) -> Self {
@@ -60,7 +62,12 @@ impl Build {
         self
     }
 
-    /// An ordinary AMD program, which needs `libamdhip64.so.6`.
+    /// Builds against the headers and the library of HIP 5 or 7. It needs [`paths::headers`].
+    pub fn abi(self, abi: u8) -> Self {
+        Self { abi: Some(abi), ..self }
+    }
+
+    /// An ordinary AMD program, which needs `libamdhip64`.
     pub fn program(&self) -> Result<PathBuf> {
         self.compile(&[], true)
     }
@@ -83,7 +90,7 @@ impl Build {
     fn compile(&self, mode: &[&str], links: bool) -> Result<PathBuf> {
         stored(&(self, mode, self.contents()?), |output| {
             ensure!(!links || paths::library().exists(), "anyhip is not built: run `cargo xtask dist`");
-            let mut command = Compiler::find().hip(&self.targets, links);
+            let mut command = Compiler::find().hip(&self.targets, links, self.abi);
             command.current_dir(paths::root());
             match &self.source {
                 Source::File(path) => command.arg(path),

@@ -38,7 +38,8 @@ impl Compiler {
     }
 
     /// A command that compiles HIP source for `targets`.
-    pub(crate) fn hip(&self, targets: &[String], links: bool) -> Command {
+    pub(crate) fn hip(&self, targets: &[String], links: bool, abi: Option<u8>) -> Command {
+        let headers = abi.and_then(paths::headers).map(|folder| format!("-I{}", folder.display()));
         let mut command;
         match self {
             Self::Hipcc { .. } => {
@@ -55,12 +56,13 @@ impl Compiler {
                 command.arg(format!("--rocm-path={}", sdk.display())).arg("-isystem").arg(sdk.join("include"));
                 let bitcode = sdk.join("lib/llvm-21/lib/clang/21/amdgcn/bitcode");
                 command.arg(format!("--rocm-device-lib-path={}", bitcode.display()));
-                if links {
-                    command.arg("-fuse-ld=lld").arg("-L").arg(paths::dist().join("lib"));
-                    command.arg("-l:libamdhip64.so.6");
-                }
+                command.args(links.then_some("-fuse-ld=lld"));
             }
         }
+        if links && (abi.is_some() || matches!(self, Self::Clang)) {
+            command.arg("-L").arg(paths::dist().join("lib")).arg(format!("-l:libamdhip64.so.{}", abi.unwrap_or(6)));
+        }
+        command.args(headers);
         command.args(targets.iter().map(|target| format!("--offload-arch={target}"))).args(["-x", "hip"]);
         command
     }

@@ -57,6 +57,15 @@ pub fn sdk() -> PathBuf {
     downloads().join("sdk")
 }
 
+/// The headers of HIP 5 or 7, if set-up could get them. A pack holds what was built with them.
+pub fn headers(abi: u8) -> Option<PathBuf> {
+    Some(headers_package(abi).join("usr/include")).filter(|folder| is_packed() || folder.exists())
+}
+
+pub fn headers_package(abi: u8) -> PathBuf {
+    downloads().join(format!("hip-{abi}"))
+}
+
 /// NVIDIA's compiler, as pip installs it.
 pub fn nvcc_package() -> PathBuf {
     downloads().join("nvcc")

@@ -8,15 +8,22 @@ use super::prelude::*;
 
 const POINTER: u32 = 1;
 const ARRAY: u32 = 2;
+const SWAP_OR_INDIRECT: u32 = 0xe00;
 const NO_FAILURE: u64 = u64::MAX;
 
 /// `hipMemcpySrcAccessOrder`: a source may be read in stream order, only during the call, or at any time.
-fn completion(order: u32) -> Result<Completion> {
+fn completion(order: u32, flags: u32) -> Result<Completion> {
+    require!(flags & SWAP_OR_INDIRECT == 0, NotSupported, "no device swaps memory or copies through a table");
     match order {
         1 | 3 => Ok(Completion::Async),
         2 => Ok(Completion::Sync),
         _ => unknown("order of access to a source", order),
     }
+}
+
+/// In a batch, each attribute holds from its first element up to the next attribute's.
+pub fn in_force<T: std::marker::Copy>(attributes: &[T], firsts: &[u64], element: usize) -> Option<T> {
+    firsts.partition_point(|&first| first <= element as u64).checked_sub(1).map(|own| attributes[own])
 }
 
 /// Checks every copy before it starts any.
@@ -82,7 +89,6 @@ exports!(
         call.enqueue(between_peers(call, copy)?, stream)
     }
 
-    /// Each attribute holds from its first copy up to the next attribute's.
     #[export(hipMemcpyBatchAsync, 7.1)]
     fn linear_batch(
         call: Call,
@@ -99,8 +105,8 @@ exports!(
         let (to, from, bytes) = (to.slice(count)?, from.slice(count)?, bytes.slice(count)?);
         let (attributes, firsts) = (attributes.slice(attribute_count)?, firsts.slice(attribute_count)?);
         let copies = (0..to.len()).map(|index| {
-            let own = firsts.partition_point(|&first| first <= index as u64).checked_sub(1);
-            let completion = own.map_or(Ok(Completion::Async), |own| completion(attributes[own].srcAccessOrder))?;
+            let own = in_force(attributes, firsts, index);
+            let completion = own.map_or(Ok(Completion::Async), |own| completion(own.srcAccessOrder, own.flags))?;
             Ok((Copy::linear(to[index], from[index], bytes[index], Direction::Inferred)?, completion))
         });
         enqueue_all(call, copies, failed, stream)
@@ -116,7 +122,8 @@ exports!(
         stream: Handle<Stream>,
     ) -> Result<()> {
         check_flags(flags, 0)?;
-        let copies = copies.slice(count)?.iter().map(|copy| Ok((copy.to_copy()?, completion(copy.srcAccessOrder)?)));
+        let copies =
+            copies.slice(count)?.iter().map(|copy| Ok((copy.to_copy()?, completion(copy.srcAccessOrder, copy.flags)?)));
         enqueue_all(call, copies, failed, stream)
     }
 );

@@ -7,16 +7,25 @@ use super::prelude::*;
 const SCHEDULE: u32 = 0x7;
 const MAP_HOST: u32 = 0x8;
 const RESIZE_STACKS_TO_MOST: u32 = 0x10;
+const DEVICE_FLAGS_ARE_GIVEN: u32 = 1;
 const FOUR_BYTE_BANKS: u32 = 1;
 const PCI_EXPRESS: u32 = 2;
 
-fn limit(code: u32) -> Result<Limit> {
+fn limit(code: i32) -> Result<Limit> {
     match code {
         0 => Ok(Limit::StackBytes),
-        1 => Err(Status::UnsupportedLimit.into()),
+        // The size of `printf`'s buffer, and ABI 7's limits on scratch memory.
+        ..0 | 1 | 0x1000..=0x1002 => Err(Status::UnsupportedLimit.into()),
         2 => Ok(Limit::HeapBytes),
         _ => unknown("limit", code),
     }
+}
+
+fn set_flags_of(device: &Device, flags: u32) -> Result<()> {
+    check_flags(flags, (SCHEDULE | MAP_HOST | RESIZE_STACKS_TO_MOST).into())?;
+    require!((flags & SCHEDULE).count_ones() <= 1, InvalidValue, "the flags name two ways to wait");
+    device.set_flags(flags & SCHEDULE);
+    Ok(())
 }
 
 pub fn check_cache_configuration(configuration: u32) -> Result<()> {
@@ -76,18 +85,26 @@ exports!(
 
     #[export(hipSetDeviceFlags, 4.2)]
     fn set_flags(call: Call, flags: u32) -> Result<()> {
-        check_flags(flags, (SCHEDULE | MAP_HOST | RESIZE_STACKS_TO_MOST).into())?;
-        require!((flags & SCHEDULE).count_ones() <= 1, InvalidValue, "the flags name two ways to wait");
-        call.current_device().map(|device| device.set_flags(flags & SCHEDULE))
+        set_flags_of(call.current_device()?, flags)
+    }
+
+    #[export(hipInitDevice, 7.16)]
+    fn initialise(call: Call, device: i32, device_flags: u32, flags: u32) -> Result<()> {
+        check_flags(flags, DEVICE_FLAGS_ARE_GIVEN.into())?;
+        let device = call.device(device)?;
+        if flags == DEVICE_FLAGS_ARE_GIVEN {
+            set_flags_of(device, device_flags)?;
+        }
+        device.null_stream().map(drop)
     }
 
     #[export(hipDeviceGetLimit, 4.2)]
-    fn get_limit(call: Call, bytes: Out<u64>, which: u32) -> Result<()> {
+    fn get_limit(call: Call, bytes: Out<u64>, which: i32) -> Result<()> {
         bytes.set_with(|| Ok(call.current_device()?.limit(limit(which)?)))
     }
 
     #[export(hipDeviceSetLimit, 5.3)]
-    fn set_limit(call: Call, which: u32, bytes: u64) -> Result<()> {
+    fn set_limit(call: Call, which: i32, bytes: u64) -> Result<()> {
         call.current_device()?.set_limit(limit(which)?, bytes)
     }
 

@@ -137,7 +137,11 @@ impl hipLaunchParams {
 impl<SharedBytes> LaunchConfiguration<SharedBytes> {
     /// The other attributes are hints.
     fn is_cooperative(&self) -> Result<bool> {
+        const ONE_BLOCK: (u64, u32) = (1 << 32 | 1, 1);
         let attributes = self.attributes.slice(self.attribute_count.into())?;
+        let mut clusters = attributes.iter().filter(|it| it.id == launch_attribute::CLUSTER);
+        let single = clusters.all(|it| (it.value[0], it.value[1] as u32) == ONE_BLOCK);
+        require!(single, InvalidClusterSize, "the device has no clusters of blocks");
         Ok(attributes.iter().any(|it| it.id == launch_attribute::COOPERATIVE && it.value[0] as u32 != 0))
     }
 }

@@ -2,12 +2,17 @@
 
 use std::ffi::CStr;
 
+use anyhip_runtime::log;
 use half::f16;
+use parking_lot::Mutex;
 
 use super::prelude::*;
 
 const PER_THREAD_DEFAULT_STREAM: u64 = 2;
 const SYMBOL_NOT_FOUND: u32 = 1;
+
+/// The level and the mask that `hipExtEnableLogging` starts.
+static PREPARED_LOG: Mutex<(u64, u64)> = Mutex::new((0, 0));
 
 /// The release whose behaviour each ABI follows, as major x 10^7 + minor x 10^5 + patch.
 fn version_number(abi: Abi) -> i32 {
@@ -46,6 +51,7 @@ exports!(
     }
 
     #[export(hipGetProcAddress, 6.1, no_device)]
+    #[export(hipGetProcAddress_spt, 7.2, no_device, per_thread)]
     fn procedure(
         call: Call,
         name: Text,
@@ -62,6 +68,26 @@ exports!(
     fn entry_point(call: Call, name: Text, function: Out<Address>, flags: u64, outcome: Out<u32>) -> Result<()> {
         require!(flags <= PER_THREAD_DEFAULT_STREAM, InvalidValue, "the flags {flags:#x} are not known here");
         look_up(call, name, function, version_number(call.abi), flags, outcome)
+    }
+
+    /// The size limits AMD's log file, and anyhip's has no limit.
+    #[export(hipExtSetLoggingParams, 7.2, no_device)]
+    fn prepare_log(_: Call, level: u64, _mebibytes: u64, mask: u64) -> Result<()> {
+        *PREPARED_LOG.lock() = (level, mask);
+        Ok(())
+    }
+
+    #[export(hipExtEnableLogging, 7.2, no_device)]
+    fn start_log(_: Call) -> Result<()> {
+        let (level, mask) = *PREPARED_LOG.lock();
+        log::choose(level, mask);
+        Ok(())
+    }
+
+    #[export(hipExtDisableLogging, 7.2, no_device)]
+    fn stop_log(_: Call) -> Result<()> {
+        log::choose(0, 0);
+        Ok(())
     }
 
     #[export(amd_dbgapi_get_build_name, 4.5, no_status)]

@@ -3,6 +3,7 @@
 use anyhip_device::MemoryKind;
 use anyhip_runtime::memory::{self, Advice, Location};
 
+use super::copy_batch::in_force;
 use super::prelude::*;
 
 const HOST: i32 = -1;
@@ -31,6 +32,21 @@ fn ordinal_of(location: hipMemLocation) -> Result<i32> {
         2..=4 => Ok(HOST),
         other => unknown("type of location", other),
     }
+}
+
+/// Checks all the ranges of a batch before any is acted on.
+fn batch(
+    call: Call,
+    pointers: In<Address>,
+    sizes: In<u64>,
+    count: u64,
+    flags: u64,
+    stream: Handle<Stream>,
+) -> Result<Vec<(Address, u64)>> {
+    check_flags(flags, 0).and(call.stream(stream))?;
+    require!(count != 0, InvalidValue, "the batch is empty");
+    let ranges = pointers.slice(count)?.iter().zip(sizes.slice(count)?);
+    ranges.map(|(&pointer, &bytes)| memory::check_range(pointer, bytes).map(|_| (pointer, bytes))).collect()
 }
 
 exports!(
@@ -75,6 +91,43 @@ exports!(
     ) -> Result<()> {
         check_flags(flags, 0)?;
         prefetch(call, pointer, bytes, ordinal_of(to)?, stream)
+    }
+
+    /// Discarding leaves the contents undefined, so they may stay as they are.
+    #[export(hipMemDiscardBatchAsync, 7.2, limited(HINT))]
+    #[export(hipDrvMemDiscardBatchAsync, 7.2, limited(HINT))]
+    fn discard(
+        call: Call,
+        pointers: In<Address>,
+        sizes: In<u64>,
+        count: u64,
+        flags: u64,
+        stream: Handle<Stream>,
+    ) -> Result<()> {
+        batch(call, pointers, sizes, count, flags, stream).map(drop)
+    }
+
+    #[export(hipMemPrefetchBatchAsync, 7.2, limited(HINT))]
+    #[export(hipMemDiscardAndPrefetchBatchAsync, 7.2, limited(HINT))]
+    #[export(hipDrvMemDiscardAndPrefetchBatchAsync, 7.2, limited(HINT))]
+    fn prefetch_batch(
+        call: Call,
+        pointers: In<Address>,
+        sizes: In<u64>,
+        count: u64,
+        places: In<hipMemLocation>,
+        firsts: In<u64>,
+        place_count: u64,
+        flags: u64,
+        stream: Handle<Stream>,
+    ) -> Result<()> {
+        let (ranges, firsts) = (batch(call, pointers, sizes, count, flags, stream)?, firsts.slice(place_count)?);
+        let in_order = firsts.first() == Some(&0) && firsts.is_sorted_by(u64::lt) && firsts.last() < Some(&count);
+        require!(in_order, InvalidValue, "the indices of the locations must rise from 0 and stay within the batch");
+        let places = places.slice(place_count)?.iter().map(|&place| location(call, ordinal_of(place)?));
+        let places = places.collect::<Result<Vec<_>>>()?;
+        let mut each = ranges.into_iter().zip((0..).map_while(|index| in_force(&places, firsts, index)));
+        each.try_for_each(|((pointer, bytes), place)| memory::advise(pointer, bytes, Advice::Prefetched(place)))
     }
 
     #[export(hipMemRangeGetAttribute, 4.2)]

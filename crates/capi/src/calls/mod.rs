@@ -21,6 +21,7 @@ mod module;
 mod not_built;
 mod not_in_amd;
 mod occupancy;
+mod partition;
 mod pointer;
 mod pool;
 mod properties;
@@ -34,7 +35,7 @@ use crate::export::Export;
 pub const SECTIONS: &[(&str, &[&[Export]])] = &[
     ("The library", &[library::EXPORTS, error::EXPORTS, registration::EXPORTS]),
     ("Devices", &[device::EXPORTS, properties::EXPORTS]),
-    ("Contexts", &[context::EXPORTS]),
+    ("Contexts", &[context::EXPORTS, partition::EXPORTS]),
     ("Streams and events", &[stream::EXPORTS, event::EXPORTS, values::EXPORTS]),
     ("Memory", &[memory::EXPORTS, pointer::EXPORTS, managed::EXPORTS]),
     ("Memory pools", &[pool::EXPORTS]),

@@ -68,6 +68,7 @@ exports!(
     }
 
     #[export(hipLibraryEnumerateKernels, 7.2)]
+    #[export(hipModuleEnumerateFunctions, 7.17)]
     fn functions(_: Call, functions: Out<Handle<Function>>, room: u32, module: Handle<Module>) -> Result<()> {
         let module = module.get()?;
         let found = module.function_names()?.take(room as usize).map(|name| module.function(name));
@@ -85,12 +86,19 @@ exports!(
     }
 
     #[export(hipModuleGetGlobal, 4.2)]
+    #[export(hipLibraryGetGlobal, 7.2)]
     fn global(_: Call, address: Out<Address>, bytes: Out<u64>, module: Handle<Module>, name: Text) -> Result<()> {
         let name = address.check().or(bytes.check()).and(name.name())?;
         let variable = module.get()?.variable(&name)?;
         address.set_if_wanted(variable.address);
         bytes.set_if_wanted(variable.bytes);
         Ok(())
+    }
+
+    #[export(hipLibraryGetManaged, 7.2)]
+    fn managed(call: Call, address: Out<Address>, bytes: Out<u64>, module: Handle<Module>, name: Text) -> Result<()> {
+        anyhip_runtime::ensure(module.get()?.is_managed(&name.name()?), Status::NotFound)?;
+        global(call, address, bytes, module, name)
     }
 
     #[export(hipGetSymbolAddress, 4.2)]
@@ -163,5 +171,47 @@ exports!(
     fn set_bank_configuration(_: Call, kernel: Address, configuration: u32) -> Result<()> {
         require!(!kernel.is_null(), InvalidDeviceFunction, "the kernel is null");
         check_bank_configuration(configuration)
+    }
+
+    /// A library is a module, and its kernels are functions.
+    #[export(hipLibraryGetModule, 7.2)]
+    fn library_as_module(_: Call, module: Out<Handle<Module>>, library: Handle<Module>) -> Result<()> {
+        module.set_with(|| library.get().map(|_| library))
+    }
+
+    #[export(hipKernelGetFunction, 7.2)]
+    fn kernel_as_function(_: Call, function: Out<Handle<Function>>, kernel: Handle<Function>) -> Result<()> {
+        function.set_with(|| kernel.get().map(|_| kernel).map_err(|error| error.with_status(Status::InvalidValue)))
+    }
+
+    #[export(hipKernelGetParamInfo, 7.2)]
+    fn parameter(_: Call, kernel: Handle<Function>, index: u64, offset: Out<u64>, bytes: Out<u64>) -> Result<()> {
+        let kernel = kernel.get().map_err(|error| error.with_status(Status::InvalidValue))?;
+        // Programs count a kernel's parameters by asking until this fails.
+        let place = kernel.parameters().get(index as usize).ok_or(Status::InvalidValue)?;
+        bytes.set_if_wanted(place.len() as u64);
+        offset.set(place.start as u64)
+    }
+
+    #[export(hipKernelGetAttribute, 7.2)]
+    fn kernel_attribute(call: Call, value: Out<i32>, which: u32, kernel: Handle<Function>, device: i32) -> Result<()> {
+        call.device(device).and_then(|_| attribute(call, value, which, kernel))
+    }
+
+    #[export(hipKernelSetAttribute, 7.2)]
+    fn set_kernel_attribute(call: Call, which: u32, value: i32, kernel: Handle<Function>, device: i32) -> Result<()> {
+        set_attribute_on(call, kernel, which, value, device)
+    }
+
+    #[export(hipKernelSetAttributeForDevice, 7.16)]
+    fn set_attribute_on(call: Call, kernel: Handle<Function>, which: u32, value: i32, device: i32) -> Result<()> {
+        kernel.get().and(call.device(device))?;
+        set_attribute(call, Address(kernel.bits()), which, value)
+    }
+
+    #[export(hipKernelSetCacheConfig, 7.18)]
+    fn set_kernel_cache(call: Call, kernel: Handle<Function>, configuration: u32, device: i32) -> Result<()> {
+        kernel.get().and(call.device(device))?;
+        check_cache_configuration(configuration)
     }
 );

@@ -15,6 +15,7 @@ exports!(
     #[export(hipMipmappedArrayCreate, 4.2, not_built)]
     #[export(hipMipmappedArrayDestroy, 4.2, not_built)]
     #[export(hipMipmappedArrayGetLevel, 4.2, not_built)]
+    #[export(hipMipmappedArrayGetMemoryRequirements, 7.2, not_built)]
     fn mipmaps(_: Call) -> Result<()> {
         lacking("mipmapped arrays")
     }
@@ -127,15 +128,33 @@ exports!(
         lacking("virtual memory management")
     }
 
-    #[export(__hipGetPCH, 4.2, not_built)]
     #[export(hipLinkAddData, 6.4, not_built)]
     #[export(hipLinkAddFile, 6.4, not_built)]
     #[export(hipLinkComplete, 6.4, not_built)]
     #[export(hipLinkCreate, 6.4, not_built)]
     #[export(hipLinkDestroy, 6.4, not_built)]
+    fn linking(_: Call) -> Result<()> {
+        lacking("compiling SPIR-V")
+    }
+
+    #[export(hipExtMemcpyBatchAsync, 7.18, not_built)]
+    fn extended_batch(_: Call) -> Result<()> {
+        lacking("batches of swaps and indirect copies")
+    }
+
     #[export(hipRegisterTracerCallback, 5.3, not_built)]
-    fn tools(_: Call) -> Result<()> {
-        lacking("profiler hooks, precompiled headers or linking")
+    #[export(hipProfilerDisableExt, profiler_ext, [7], not_built)]
+    #[export(hipProfilerEnableExt, profiler_ext, [7], not_built)]
+    #[export(hipProfilerGetRecordsExt, profiler_ext, [7], not_built)]
+    #[export(hipProfilerRegisterChunkCallbackExt, profiler_ext, [7], not_built)]
+    fn profiler(_: Call) -> Result<()> {
+        lacking("profiler hooks")
+    }
+
+    /// It has no status to fail with, so it gives an empty header.
+    #[export(__hipGetPCH, 4.2, no_status, not_built)]
+    fn precompiled_header(_: Call, header: Out<Address>, bytes: Out<u32>) -> Result<()> {
+        header.set(Address::NULL).and(bytes.set(0)).and(lacking("the precompiled header of AMD's compiler"))
     }
 
     /// These name the numbers that the profiler hooks would give.

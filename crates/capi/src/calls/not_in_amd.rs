@@ -12,6 +12,8 @@ exports!(
     #[export(hipCtxGetCacheConfig, 4.2, not_in_amd)]
     #[export(hipCtxSetCacheConfig, 4.2, not_in_amd)]
     #[export(hipCtxSetSharedMemConfig, 4.2, not_in_amd)]
+    #[export(hipDeviceGetLuid, 7.16, not_in_amd)]
+    #[export(hipDeviceFlushGPUDirectRDMAWrites, 7.18, not_in_amd)]
     fn not_supported(_: Call) -> Result<()> {
         Err(Status::NotSupported.into())
     }

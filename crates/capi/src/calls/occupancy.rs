@@ -75,4 +75,15 @@ exports!(
             Ok(kernel(call, function)?.spare_lds_bytes(blocks.max(0) as u32, block_size.max(0) as u32)?.into())
         })
     }
+
+    /// None of the GPUs that a device can claim to be has clusters of blocks.
+    #[export(hipOccupancyMaxPotentialClusterSize, 6.5)]
+    fn largest_cluster(call: Call, blocks: Out<u32>, function: Address, how: In<hipLaunchConfig_t>) -> Result<()> {
+        blocks.set_with(|| how.get().and(kernel(call, function)).map(|_| 0))
+    }
+
+    #[export(hipOccupancyMaxActiveClusters, 6.5)]
+    fn active_clusters(call: Call, clusters: Out<u32>, function: Address, how: In<hipLaunchConfig_t>) -> Result<()> {
+        largest_cluster(call, clusters, function, how).and(Err(Status::InvalidClusterSize.into()))
+    }
 );

@@ -7,6 +7,7 @@ use super::prelude::*;
 
 pub const PINNED: u32 = 1;
 pub const ON_DEVICE: u32 = 1;
+const ON_DEVICES: &str = "pools hold device memory, and not managed or host memory";
 const READ: u32 = 1;
 const READ_WRITE: u32 = 3;
 const REUSE: [Reuse; 3] = [Reuse::AfterEvent, Reuse::Opportunistic, Reuse::ByWaiting];
@@ -21,8 +22,12 @@ fn device(call: Call, ordinal: i32) -> Result<&'static Device> {
 }
 
 pub fn device_of(call: Call, properties: &hipMemPoolProps) -> Result<&'static Device> {
-    require!(properties.allocType == PINNED, InvalidValue, "the type of allocation must be hipMemAllocationTypePinned");
-    device(call, ordinal(properties.location)?)
+    device_at(call, properties.location, properties.allocType)
+}
+
+fn device_at(call: Call, location: hipMemLocation, kind: u32) -> Result<&'static Device> {
+    require!(kind == PINNED, InvalidValue, "the type of allocation must be hipMemAllocationTypePinned");
+    device(call, ordinal(location)?)
 }
 
 pub fn check_reset(value: In<u64>) -> Result<()> {
@@ -86,6 +91,23 @@ exports!(
     #[export(hipDeviceSetMemPool, 5.1)]
     fn set_current_pool(call: Call, ordinal: i32, pool: Handle<Pool>) -> Result<()> {
         device(call, ordinal)?.set_current_pool(pool)
+    }
+
+    #[export(hipMemGetDefaultMemPool, 7.15, limited(ON_DEVICES))]
+    fn default_pool_at(call: Call, pool: Out<Handle<Pool>>, place: In<hipMemLocation>, kind: u32) -> Result<()> {
+        pool.set_with(|| Ok(device_at(call, place.get()?, kind)?.default_pool()))
+    }
+
+    #[export(hipMemGetMemPool, 7.2, limited(ON_DEVICES))]
+    fn current_pool_at(call: Call, pool: Out<Handle<Pool>>, place: In<hipMemLocation>, kind: u32) -> Result<()> {
+        pool.set_with(|| Ok(device_at(call, place.get()?, kind)?.current_pool()))
+    }
+
+    #[export(hipMemSetMemPool, 7.2, limited(ON_DEVICES))]
+    fn set_current_pool_at(call: Call, place: In<hipMemLocation>, kind: u32, pool: Handle<Pool>) -> Result<()> {
+        device_at(call, place.get()?, kind)?
+            .set_current_pool(pool)
+            .map_err(|error| error.with_status(Status::InvalidValue))
     }
 
     #[export(hipMemPoolGetAttribute, 5.1)]

@@ -149,8 +149,9 @@ fn attribute_value(call: Call, attribute: u32, ordinal: i32) -> Result<i32> {
         // Compute dies, then vector registers for a work-item.
         10018 if call.abi >= Abi::V7 => 1,
         10019 if call.abi >= Abi::V7 => 256,
-        // The nearest NUMA node, and the chip.
-        92 | 10020 if call.abi >= Abi::V7 => 0,
+        92 if call.abi >= Abi::V7 => call.device(ordinal)?.numa_node() as i32,
+        // The chip; DMA-BUF, RDMA and fabric handles; expert scheduling and prefetch regions.
+        93..=95 | 10020..=10022 if call.abi >= Abi::V7 => 0,
         // What no device has: ECC, textures, virtual memory management and the like.
         0..=63 | 65..=85 | 89 | 91 | 10012 | 10014 => 0,
         _ => return unknown("device attribute", attribute),

@@ -20,6 +20,17 @@ pub fn host_function(function: Option<HostFn>, argument: Address) -> Result<Host
     Ok(HostFunction::new((Address::of(function as *const ()), argument), move || unsafe { function(argument) }))
 }
 
+/// Whether a new stream is blocking, and its priority.
+pub fn settings(flags: u32, priority: i32) -> Result<(bool, Priority)> {
+    check_flags(flags, NON_BLOCKING.into())?;
+    let priority = match priority {
+        ..=HIGHEST_PRIORITY => Priority::High,
+        0 => Priority::Normal,
+        LOWEST_PRIORITY.. => Priority::Low,
+    };
+    Ok((flags != NON_BLOCKING, priority))
+}
+
 /// The queries of a stream's settings refuse the null stream.
 fn created(call: Call, stream: Handle<Stream>) -> Result<std::sync::Arc<Stream>> {
     require!(!stream.is_null() || call.rules.per_thread, InvalidValue, "the stream is null");
@@ -39,13 +50,8 @@ exports!(
 
     #[export(hipStreamCreateWithPriority, 4.2)]
     fn create_with_priority(call: Call, stream: Out<Handle<Stream>>, flags: u32, priority: i32) -> Result<()> {
-        check_flags(flags, NON_BLOCKING.into())?;
-        let priority = match priority {
-            ..=HIGHEST_PRIORITY => Priority::High,
-            0 => Priority::Normal,
-            LOWEST_PRIORITY.. => Priority::Low,
-        };
-        stream.set_with(|| Stream::create(call.current_device()?, flags != NON_BLOCKING, priority))
+        let (blocking, priority) = settings(flags, priority)?;
+        stream.set_with(|| Stream::create(call.current_device()?, blocking, priority))
     }
 
     #[export(hipExtStreamCreateWithCUMask, 4.2, limited("the mask is kept but not applied"))]
@@ -60,13 +66,9 @@ exports!(
 
     #[export(hipExtStreamGetCUMask, 4.2)]
     fn mask(call: Call, stream: Handle<Stream>, words: u32, mask: Out<u32>) -> Result<()> {
-        let stream = call.stream(stream)?;
-        let units = stream.device().description().compute_units;
-        require!(words >= units.div_ceil(32), InvalidValue, "the mask needs {} words", units.div_ceil(32));
-        let all = (0..units.div_ceil(32)).map(|word| u32::MAX >> (32 * (word + 1)).saturating_sub(units));
-        let given = stream.compute_unit_mask.get().into_iter().flatten().copied().chain(std::iter::repeat(0));
-        let chosen = all.clone().zip(given).map(|(all, given)| all & given);
-        if chosen.clone().any(|word| word != 0) { mask.set_all(chosen) } else { mask.set_all(all) }
+        let units = call.stream(stream)?.compute_units();
+        require!(words as usize >= units.len(), InvalidValue, "the mask needs {} words", units.len());
+        mask.set_all(units)
     }
 
     #[export(hipStreamDestroy, 4.2)]

@@ -1,4 +1,4 @@
-//! Structures that only ABI 7 has. The tests' headers are HIP 6's, so the sizes, from HIP 7.2's, are asserted here.
+//! Structures that only ABI 7 has. Their members are regrouped, so the tests compare their sizes and then use them.
 
 use anyhip_device::Address;
 use anyhip_runtime::Handle;
@@ -70,12 +70,47 @@ pub struct hipMemcpy3DBatchOp {
 #[repr(C)]
 pub struct hipMemcpyAttributes {
     pub srcAccessOrder: u32,
-    pub hints: [u32; 5],
+    pub hints: [u32; 4],
+    pub flags: u32,
 }
 
-const _: () = {
-    assert!(size_of::<hipLaunchAttribute>() == 72);
-    assert!(size_of::<hipLaunchConfig_t>() == 56 && size_of::<HIP_LAUNCH_CONFIG>() == 56);
-    assert!(size_of::<hipMemcpy3DPeerParms>() == 168 && size_of::<hipMemcpy3DBatchOp>() == 112);
-    assert!(size_of::<hipMemcpyAttributes>() == 24);
-};
+/// With the members of `hipDevSmResource`. What lies between the type and the count is the runtime's own.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct hipDevResource {
+    pub r#type: u32,
+    pub device: i32,
+    pub split: u64,
+    pub first: u32,
+    pub padding: [u32; 19],
+    pub count: u32,
+    pub least: u32,
+    pub alignment: u32,
+    pub flags: u32,
+    pub reserved: [u32; 6],
+    pub next: Address,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct hipDevSmResourceGroupParams {
+    pub count: u32,
+    pub together: u32,
+    pub preferred: u32,
+    pub flags: u32,
+    pub reserved: [u32; 12],
+}
+
+// HIP 7.14's sizes.
+const _: () = assert!(size_of::<hipDevResource>() == 144 && size_of::<hipDevSmResourceGroupParams>() == 64);
+
+/// To compare with HIP 7.2's headers.
+#[cfg(test)]
+pub(super) const SIZES: [(&str, usize); 6] = [
+    ("hipLaunchAttribute", size_of::<hipLaunchAttribute>()),
+    ("hipLaunchConfig_t", size_of::<hipLaunchConfig_t>()),
+    ("HIP_LAUNCH_CONFIG", size_of::<HIP_LAUNCH_CONFIG>()),
+    ("hipMemcpy3DPeerParms", size_of::<hipMemcpy3DPeerParms>()),
+    ("hipMemcpy3DBatchOp", size_of::<hipMemcpy3DBatchOp>()),
+    ("hipMemcpyAttributes", size_of::<hipMemcpyAttributes>()),
+];

@@ -85,38 +85,34 @@ structures!(
         pub Height: u64,
         pub Depth: u64,
     }
+
+    /// `HIP_MEMCPY3D` before its sizes became 64-bit.
+    pub struct Memcpy3DOfAbi5 {
+        pub srcXInBytes: u32,
+        pub srcY: u32,
+        pub srcZ: u32,
+        pub srcLOD: u32,
+        pub srcMemoryType: u32,
+        pub srcHost: Address,
+        pub srcDevice: Address,
+        pub srcArray: Handle<Array>,
+        pub srcPitch: u32,
+        pub srcHeight: u32,
+        pub dstXInBytes: u32,
+        pub dstY: u32,
+        pub dstZ: u32,
+        pub dstLOD: u32,
+        pub dstMemoryType: u32,
+        pub dstHost: Address,
+        pub dstDevice: Address,
+        pub dstArray: Handle<Array>,
+        pub dstPitch: u32,
+        pub dstHeight: u32,
+        pub WidthInBytes: u32,
+        pub Height: u32,
+        pub Depth: u32,
+    }
 );
-
-/// `HIP_MEMCPY3D` before its sizes became 64-bit.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Memcpy3DOfAbi5 {
-    pub srcXInBytes: u32,
-    pub srcY: u32,
-    pub srcZ: u32,
-    pub srcLOD: u32,
-    pub srcMemoryType: u32,
-    pub srcHost: Address,
-    pub srcDevice: Address,
-    pub srcArray: Handle<Array>,
-    pub srcPitch: u32,
-    pub srcHeight: u32,
-    pub dstXInBytes: u32,
-    pub dstY: u32,
-    pub dstZ: u32,
-    pub dstLOD: u32,
-    pub dstMemoryType: u32,
-    pub dstHost: Address,
-    pub dstDevice: Address,
-    pub dstArray: Handle<Array>,
-    pub dstPitch: u32,
-    pub dstHeight: u32,
-    pub WidthInBytes: u32,
-    pub Height: u32,
-    pub Depth: u32,
-}
-
-const _: () = assert!(size_of::<Memcpy3DOfAbi5>() == 128);
 
 macro_rules! from_narrower {
     ($from:ty: $($field:ident)*; $($other:ident: $value:expr),*) => {

@@ -56,6 +56,7 @@ pub mod launch_attribute {
     pub const ACCESS_POLICY_WINDOW: u32 = 1;
     pub const COOPERATIVE: u32 = 2;
     pub const WAITING_POLICY: u32 = 3;
+    pub const CLUSTER: u32 = 4;
     pub const PRIORITY: u32 = 8;
 }
 

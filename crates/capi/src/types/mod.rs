@@ -42,23 +42,49 @@ struct Layout {
 mod tests {
     use std::fmt::Write;
 
-    use anyhip_toolchain::Build;
+    use anyhip_toolchain::{Build, paths};
 
     use super::*;
 
+    /// The name that an ABI's headers give a structure, if they have it with this layout.
+    fn name_in(abi: u8, name: &str) -> Option<&str> {
+        match (abi, name) {
+            (5, "Memcpy3DOfAbi5") => Some("HIP_MEMCPY3D"),
+            (5, "hipDeviceProp_tR0000") => Some("hipDeviceProp_t"),
+            (5, "HIP_MEMCPY3D" | "hipDeviceProp_tR0600" | "hipMemcpyNodeParams" | "hipGraphInstantiateParams")
+            | (5, "hipGraphNodeParams" | "hipBatchMemOpNodeParams")
+            | (5 | 7, "HIP_MEMSET_NODE_PARAMS")
+            | (6 | 7, "Memcpy3DOfAbi5") => None,
+            _ => Some(name),
+        }
+    }
+
     #[test]
     fn layouts_agree_with_amds_headers() {
-        let mut source = String::from("#include <hip/hip_runtime_api.h>\n#include <hip/hip_deprecated.h>\n");
+        check_layouts(6);
+        [5, 7].into_iter().filter(|&abi| paths::headers(abi).is_some()).for_each(check_layouts);
+    }
+
+    fn check_layouts(abi: u8) {
+        let mut source = format!("#include <hip/hip_runtime_api.h>\nstatic_assert(HIP_VERSION_MAJOR == {abi});\n");
+        source += "#include <cstddef>\n";
+        source += if abi == 5 { "" } else { "#include <hip/hip_deprecated.h>\n" };
+        for (name, bytes) in abi7::SIZES.into_iter().filter(|_| abi == 7) {
+            writeln!(source, "static_assert(sizeof({name}) == {bytes});").unwrap();
+        }
         for Layout { name, bytes, fields } in
             [copy::LAYOUTS, device::LAYOUTS, graph::LAYOUTS, launch::LAYOUTS, memory::LAYOUTS].into_iter().flatten()
         {
+            let Some(name) = name_in(abi, name) else { continue };
             writeln!(source, "static_assert(sizeof({name}) == {bytes});").unwrap();
-            for (field, offset, bytes) in *fields {
+            // ABI 6 took a pool's `maxSize` out of its reserved bytes.
+            for (field, offset, bytes) in fields.iter().take_while(|(field, ..)| (abi, *field) != (5, "maxSize")) {
                 let field = field.trim_start_matches("r#");
                 writeln!(source, "static_assert(offsetof({name}, {field}) == {offset});").unwrap();
                 writeln!(source, "static_assert(sizeof({name}::{field}) == {bytes});").unwrap();
             }
         }
-        Build::text(source).flags(&["--offload-host-only"]).object().unwrap();
+        let build = Build::text(source).flags(&["--offload-host-only", "-nogpuinc", "-D__HIP_PLATFORM_AMD__"]);
+        if abi == 6 { build } else { build.abi(abi) }.object().unwrap();
     }
 }

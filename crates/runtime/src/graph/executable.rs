@@ -15,6 +15,7 @@ use crate::work::Work;
 use crate::{Handle, Result, Status, require};
 
 pub struct Executable {
+    pub id: u64,
     /// As the program gave them.
     pub flags: u64,
     /// Whether a launch frees what the one before it left allocated.
@@ -146,7 +147,7 @@ impl Executable {
         let plan = Plan::of(graph)?;
         let positions = plan.steps.iter().enumerate().map(|(position, step)| (step.node.bits(), position)).collect();
         let state = Mutex::new(State { plan, positions, schedule: Schedule::default(), last_launch: None });
-        Ok(Handle::new(Arc::new(Self { flags, frees_on_launch, state })))
+        Ok(Handle::new(Arc::new(Self { id: super::new_id(), flags, frees_on_launch, state })))
     }
 
     pub fn destroy(handle: Handle<Self>) -> Result<()> {

@@ -31,8 +31,14 @@ const REUSE_SEARCH: usize = 1024;
 /// A node's number in its graph. Numbers rise and are not used twice, and a clone keeps them.
 type Id = u64;
 
+/// A number that no other graph or executable graph ever has.
+fn new_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Relaxed)
+}
+
 pub struct Graph {
-    id: u64,
+    pub id: u64,
     /// The graph that this is a clone of, and the first number that it had not used by then.
     original: Option<(u64, Id)>,
     /// How many graphs enclose this one.
@@ -65,8 +71,7 @@ struct Vertex {
 
 impl Graph {
     fn new(original: Option<(u64, Id)>, depth: u32) -> Arc<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        Arc::new(Self { id: NEXT_ID.fetch_add(1, Relaxed), original, depth, state: Mutex::default() })
+        Arc::new(Self { id: new_id(), original, depth, state: Mutex::default() })
     }
 
     pub fn create() -> Handle<Self> {

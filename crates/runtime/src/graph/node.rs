@@ -12,7 +12,7 @@ use crate::{Error, Handle, Result, Status, require};
 
 pub struct Node {
     pub(super) graph: Weak<Graph>,
-    pub(super) id: Id,
+    pub id: Id,
 }
 
 object!(Node, "graph node", InvalidValue);

@@ -78,11 +78,15 @@ fn pages(allocation: &Allocation, address: Address, bytes: u64) -> Result<Range<
     Ok(address.0 / PAGE_BYTES..(address + bytes).0.div_ceil(PAGE_BYTES))
 }
 
+/// Gives the allocation and the pages of a range that can take advice, if HIP knows the memory.
+pub fn check_range(address: Address, bytes: u64) -> Result<Option<(Allocation, Range<u64>)>> {
+    require!(!address.is_null() && bytes != 0, InvalidValue, "the range is null or empty");
+    find(address).map(|allocation| Ok((allocation, pages(&allocation, address, bytes)?))).transpose()
+}
+
 /// Advice about memory that HIP does not know is accepted and dropped.
 pub fn advise(address: Address, bytes: u64, advice: Advice) -> Result<()> {
-    require!(!address.is_null() && bytes != 0, InvalidValue, "the range is null or empty");
-    let Some(allocation) = find(address) else { return Ok(()) };
-    let pages = pages(&allocation, address, bytes)?;
+    let Some((allocation, pages)) = check_range(address, bytes)? else { return Ok(()) };
     table::with_hints(&allocation, |map| {
         for edge in [pages.start, pages.end] {
             map.0.insert(edge, map.at(edge));

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use anyhip_device::{Address, MemoryKind, MemoryUsage};
 
-pub use advice::{Advice, Hints, Location, advise, hints};
+pub use advice::{Advice, Hints, Location, advise, check_range, hints};
 pub use array::{Array, ArrayShape, Channel};
 pub use copy::{Copy, Direction};
 pub use fill::Fill;

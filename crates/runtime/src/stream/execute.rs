@@ -1,6 +1,6 @@
 //! Turning work into commands for a queue.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhip_device::{Address, Command, Launch, MemoryKind, Pattern, Priority, Region};
 
@@ -36,11 +36,15 @@ impl Stream {
         }
         let variables = &Runtime::get().variables;
         match work {
-            Work::Kernel(call) => self.serialised(variables.kernels, || self.launch(call)),
-            Work::Copy(copy) => self.serialised(variables.copies, || self.copy(copy, completion)),
+            Work::Kernel(call) => {
+                self.serialised(variables.kernels, || self.timed(call.function.name(), || self.launch(call)))
+            }
+            Work::Copy(copy) => {
+                self.serialised(variables.copies, || self.timed("copy", || self.copy(copy, completion)))
+            }
             Work::Fill(fill) => {
                 let Some(command) = fill.command(device) else { return Ok(()) };
-                self.issue(&command, completion == Completion::Sync && fill.host_can_tell())
+                self.timed("fill", || self.issue(&command, completion == Completion::Sync && fill.host_can_tell()))
             }
             Work::Host(HostFunction { call, .. }) | Work::Values(ValueBatch { call, .. }) => {
                 self.issue(&Command::HostCall(call.clone()), false)
@@ -73,6 +77,23 @@ impl Stream {
         wait_if(serialise.before)?;
         submit()?;
         wait_if(serialise.after)
+    }
+
+    /// If the log asks for times, has the queue tell the host when it starts a command and when it is done.
+    fn timed(self: &Arc<Self>, name: &str, submit: impl FnOnce() -> Result<()>) -> Result<()> {
+        if !log::enabled(Level::Info, Topic::Times) {
+            return submit();
+        }
+        let (name, started) = (name.to_owned(), Arc::new(OnceLock::new()));
+        let start = move || started.get_or_init(log::elapsed).as_nanos();
+        let note_start = start.clone();
+        self.submit(&Command::HostCall(Arc::new(move || _ = note_start())))?;
+        submit()?;
+        let log_end = move || {
+            let (start, end) = (start(), log::elapsed().as_nanos());
+            log::write(Level::Info, Topic::Times, format_args!("{name}: start/end = {start} / {end} ns"));
+        };
+        self.submit(&Command::HostCall(Arc::new(log_end))).map(drop)
     }
 
     fn delegate(&self, device: &'static Device) -> Result<Arc<Self>> {

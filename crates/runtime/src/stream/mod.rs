@@ -16,7 +16,7 @@ pub(crate) use busy::BusyStreams;
 pub(crate) use capture::Position;
 pub use capture::{CaptureInfo, CaptureMode, CaptureStatus, refuse_during_capture};
 pub use execute::Completion;
-pub use values::{Condition, ValueBatch, ValueOperation};
+pub use values::{Action, Condition, ValueBatch, ValueOperation};
 
 use crate::handle::object;
 use crate::memory::Block;
@@ -45,6 +45,8 @@ pub struct Stream {
     pub waiting_policy: Mutex<Option<u32>>,
     /// The tick of the last command whose submission has returned.
     last: AtomicU64,
+    /// Its execution context has been destroyed.
+    detached: AtomicBool,
     /// Whether its device lists it as busy.
     listed: AtomicBool,
     /// The null stream's tick that this stream has waited for.
@@ -80,7 +82,11 @@ impl Handle<Stream> {
                     unused => Ok(unused.insert(Stream::new(device, Ordering::Blocking, Priority::Normal)?).clone()),
                 }
             }),
-            _ => self.get(),
+            _ => {
+                let stream = self.get()?;
+                require!(!stream.detached.load(Relaxed), StreamDetached, "the stream's execution context is destroyed");
+                Ok(stream)
+            }
         }
     }
 }
@@ -98,6 +104,7 @@ impl Stream {
             compute_unit_mask: OnceLock::new(),
             waiting_policy: Mutex::default(),
             last: AtomicU64::new(0),
+            detached: AtomicBool::new(false),
             listed: AtomicBool::new(false),
             null_tick_awaited: AtomicU64::new(0),
             tick_awaited_by_null: AtomicU64::new(0),
@@ -125,6 +132,20 @@ impl Stream {
 
     pub(crate) fn destroy_all(device: &Device) {
         Handle::<Self>::remove_where(|stream| stream.device == device).iter().for_each(Self::leave_capture);
+    }
+
+    pub(crate) fn detach(self: &Arc<Self>) {
+        self.detached.store(true, Relaxed);
+        self.leave_capture();
+    }
+
+    /// The words of the mask of the compute units that it was given. A mask that names none stands for all.
+    pub fn compute_units(&self) -> Vec<u32> {
+        let units = self.device.description().compute_units;
+        let all = (0..units.div_ceil(32)).map(|word| u32::MAX >> (32 * (word + 1)).saturating_sub(units));
+        let given = self.compute_unit_mask.get().into_iter().flatten().copied().chain(std::iter::repeat(0));
+        let chosen = all.clone().zip(given).map(|(all, given)| all & given);
+        if chosen.clone().any(|word| word != 0) { chosen.collect() } else { all.collect() }
     }
 
     /// A number that no other stream ever has.

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use anyhip_device::{Address, HostCall};
+use parking_lot::Mutex;
 
 use super::Completion;
 use crate::memory::{self, Copy, Direction};
@@ -30,8 +31,15 @@ pub struct ValueOperation {
     /// 4 or 8.
     pub bytes: u64,
     pub value: u64,
-    /// A condition on the bits of a mask to wait for, or `None` to write the value.
-    pub wait: Option<(Condition, u64)>,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Action {
+    Write,
+    Add,
+    /// For a condition on the bits of a mask.
+    Wait(Condition, u64),
 }
 
 /// Operations that are done one after another.
@@ -60,13 +68,23 @@ impl ValueBatch {
 
 impl ValueOperation {
     fn perform(&self) -> Result<()> {
-        let word = AtomicU64::new(if self.wait.is_some() { 0 } else { self.value });
+        let word = AtomicU64::new(self.value);
         let copy = |to, from| {
             let stream = memory::find(self.address).ok_or(Status::InvalidValue)?.provider().setup_stream()?;
             stream.execute(&Copy::linear(to, from, self.bytes, Direction::Inferred)?.into(), Completion::Sync)
         };
         let local = Address::of(word.as_ptr());
-        let Some((condition, mask)) = self.wait else { return copy(self.address, local) };
+        let (condition, mask) = match self.action {
+            Action::Write => return copy(self.address, local),
+            Action::Add => {
+                static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+                let _alone = ONE_AT_A_TIME.lock();
+                copy(local, self.address)?;
+                word.fetch_add(self.value, SeqCst);
+                return copy(self.address, local);
+            }
+            Action::Wait(condition, mask) => (condition, mask),
+        };
         let mask = mask & u64::MAX >> (64 - 8 * self.bytes);
         let mut pause = FIRST_PAUSE;
         loop {

@@ -1,6 +1,6 @@
 //! Graphs, their nodes and edges, and user objects.
 
-use anyhip_runtime::graph::UserObject;
+use anyhip_runtime::graph::{Executable, UserObject};
 
 use super::*;
 use crate::calls::stream::host_function;
@@ -82,6 +82,27 @@ exports!(
     #[export(hipGraphNodeGetDependentNodes, 4.5)]
     fn dependents(_: Call, node: Handle<Node>, nodes: NewNode, count: Out<u64>) -> Result<()> {
         list(&node.get()?.dependents()?, nodes, count)
+    }
+
+    #[export(hipGraphGetId, 7.18)]
+    fn id(_: Call, graph: Handle<Graph>, id: Out<u32>) -> Result<()> {
+        id.set(graph.get()?.id as u32)
+    }
+
+    #[export(hipGraphExecGetId, 7.18)]
+    fn executable_id(_: Call, executable: Handle<Executable>, id: Out<u32>) -> Result<()> {
+        id.set(executable.get()?.id as u32)
+    }
+
+    #[export(hipGraphNodeGetLocalId, 7.18)]
+    fn node_id(_: Call, node: Handle<Node>, id: Out<u32>) -> Result<()> {
+        id.set(node.get()?.id as u32)
+    }
+
+    #[export(hipGraphNodeGetToolsId, 7.18)]
+    fn graph_and_node_id(_: Call, node: Handle<Node>, id: Out<[u32; 2]>) -> Result<()> {
+        let node = node.get()?;
+        id.set([node.id as u32, node.graph()?.id as u32])
     }
 
     #[export(hipGraphDebugDotPrint, 5.3)]
