@@ -16,12 +16,3 @@
 #include "cases/replay.h"
 #include "cases/services.h"
 #include "cases/streams.h"
-
-int main(int argc, char** argv) {
-    if (argc == 2 && cases().count(argv[1])) {
-        cases()[argv[1]]();
-        return 0;
-    }
-    for (const auto& [name, run] : cases()) std::puts(name.c_str());
-    return argc == 1 ? 0 : 2;
-}

@@ -122,3 +122,12 @@ public:
         std::thread([is_open = is_open] { usleep(20000), *is_open = true; }).detach();
     }
 };
+
+int main(int argc, char** argv) {
+    if (argc == 2 && cases().count(argv[1])) {
+        cases()[argv[1]]();
+        return 0;
+    }
+    for (const auto& [name, run] : cases()) std::puts(name.c_str());
+    return argc == 1 ? 0 : 2;
+}

@@ -1,4 +1,5 @@
-//! HIP's rules, checked by an ordinary HIP program that runs one case at a time (see `api.hip`).
+//! HIP's rules, checked by an ordinary HIP program that runs one case at a time (see `api.hip`). Two more
+//! programs have their cases in themselves: `stress.hip`, and `abi7.hip`, which is built against HIP 7.
 //!
 //! Comments just above a `CASE` say how to run it and what it must print:
 //!
@@ -7,14 +8,18 @@
 //! - `// file: NAME` for device code that is built apart (see [`file`])
 //! - `// stdout: text` and `// stderr: text` for text that it must print, and `// quiet` for no complaint on stderr
 
+mod kpack;
+mod mpi;
+
 use std::{fs, path::PathBuf, process::ExitCode, time::Duration};
 
-use anyhip_tests::{Build, Engine, Result, Run, assemble, ensure, on, paths};
+use anyhip_tests::{Build, Engine, Result, Run, assemble, ensure, needing, on, paths};
 
 const FOLDER: &str = "tests/api";
 
 #[derive(Clone)]
 struct Case {
+    program: Build,
     name: String,
     notes: Vec<String>,
 }
@@ -30,8 +35,7 @@ impl Case {
     }
 
     fn run(&self, engine: Engine) -> Result<()> {
-        let program = Build::file(format!("{FOLDER}/api.hip")).flags(&["-O1"]).program()?;
-        let mut run = Run::new(program, engine).args([&self.name]).time_limit(Duration::from_secs(60));
+        let mut run = Run::new(self.program.program()?, engine).args([&self.name]).time_limit(Duration::from_secs(60));
         for name in self.noted("file:") {
             run = run.env(name, file(name)?);
         }
@@ -71,7 +75,7 @@ fn file(name: &str) -> Result<PathBuf> {
     }
 }
 
-fn cases(source: &str) -> Vec<Case> {
+fn cases(program: &Build, source: &str) -> Vec<Case> {
     let (mut cases, mut notes) = (Vec::new(), Vec::new());
     for line in source.lines() {
         if let Some(note) = line.strip_prefix("// ") {
@@ -80,17 +84,26 @@ fn cases(source: &str) -> Vec<Case> {
         }
         let notes = std::mem::take(&mut notes);
         let name = line.strip_prefix("CASE(").and_then(|rest| rest.split_once(')'));
-        cases.extend(name.map(|(name, _)| Case { name: name.into(), notes }));
+        cases.extend(name.map(|(name, _)| Case { program: program.clone(), name: name.into(), notes }));
     }
     cases
 }
 
 fn main() -> Result<ExitCode> {
-    let mut trials = Vec::new();
-    for entry in fs::read_dir(paths::root().join(FOLDER).join("cases"))? {
-        let path = entry?.path();
+    let folder = paths::root().join(FOLDER);
+    let build = |name| Build::file(folder.join(name)).flags(&["-O1"]);
+    let mut sources = vec![(build("stress.hip"), folder.join("stress.hip"))];
+    for entry in fs::read_dir(folder.join("cases"))? {
+        sources.push((build("api.hip"), entry?.path()));
+    }
+    let mut trials = vec![kpack::trial(), mpi::trial()];
+    match paths::headers(7) {
+        Some(_) => sources.push((build("abi7.hip").abi(7), folder.join("abi7.hip"))),
+        None => trials.push(needing("abi7", "no headers of HIP 7", None, Ok)),
+    }
+    for (program, path) in sources {
         let subject = path.file_stem().unwrap_or_default().to_string_lossy();
-        for case in cases(&fs::read_to_string(&path)?) {
+        for case in cases(&program, &fs::read_to_string(&path)?) {
             trials.extend(on(case.engines(), &format!("{subject}::{}", case.name), move |engine| case.run(engine)));
         }
     }

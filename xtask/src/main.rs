@@ -12,6 +12,7 @@ mod fuzz;
 mod pack;
 mod setup;
 mod sonames;
+mod stress;
 mod suites;
 mod test;
 
@@ -44,6 +45,8 @@ enum Task {
     Suites(suites::Options),
     /// Compare generated kernels between the host and every engine
     Fuzz(fuzz::Options),
+    /// Make random calls from many threads, and exit with work pending many times
+    Stress(stress::Options),
     /// Install everything that the other tasks need
     Setup,
     /// Put anyhip and its compiled tests in one archive, for a machine with no Rust or clang
@@ -71,6 +74,7 @@ fn main() -> ExitCode {
         Task::Bench(options) => bench::run(&options),
         Task::Suites(options) => suites::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
+        Task::Stress(options) => stress::run(&options),
         Task::Setup => setup::run(Purpose::Test),
         Task::Pack(options) => pack::run(&options),
     };

@@ -65,7 +65,7 @@ pub fn run(options: &Options) -> Result<()> {
     tar.arg(&archive).arg("--directory").arg(paths::target()).arg(NAME).check()?;
     fs::remove_dir_all(stage)?;
     println!("Wrote {} ({} MiB).", archive.display(), fs::metadata(&archive)?.len().div_ceil(1 << 20));
-    let tasks = if options.suite.is_some() { "`suites SUITE`" } else { "`test [FILTER]`, `bench` or `demo`" };
+    let tasks = if options.suite.is_some() { "`suites SUITE`" } else { "`test [FILTER]`, `bench`, `stress` or `demo`" };
     println!("Unpack it with `tar xf`, then run `{NAME}/xtask` with {tasks}.");
     Ok(())
 }
@@ -80,7 +80,7 @@ fn stage_tests(options: &Options, stage: &Path) -> Result<()> {
         }
         install_stripped(&executable, &stage.join(paths::PACKED_EXECUTABLES).join(name))?;
     }
-    for build in bench::programs().chain([demo::program()]) {
+    for build in bench::programs().chain([demo::program(), crate::stress::program()]) {
         build.program()?;
     }
     for entry in fs::read_dir(Compiler::store())? {
