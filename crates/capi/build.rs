@@ -3,6 +3,8 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libanyhip.so");
+    // The kernel cache knows the library by this.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,--build-id");
     // Its threads and exit handlers outlive a `dlclose`.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     // See `destructors.rs`.

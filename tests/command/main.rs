@@ -1,5 +1,6 @@
 //! The `anyhip` command and the examples, used as the README says.
 
+mod cache;
 mod inspect;
 mod run;
 
@@ -46,28 +47,16 @@ fn info() -> Result<()> {
     Ok(())
 }
 
-/// A second run finds what the first compiled, and a third replaces what was damaged meanwhile.
-fn cache(engine: Engine) -> Result<()> {
-    let (program, cache) = (vector_add().program()?, TempDir::new()?);
-    let run = |statistics| expect(Run::new(&program, engine).env("ANYHIP_CACHE_DIR", cache.path()), 0, &[statistics]);
-    run(" 0 cache hits")?;
-    run(" 1 cache hits")?;
-    let mut paths = vec![cache.path().to_owned()];
-    while let Some(path) = paths.pop() {
-        match fs::read_dir(&path) {
-            Ok(entries) => paths.extend(entries.flatten().map(|entry| entry.path())),
-            Err(_) => fs::write(&path, &fs::read(&path)?[1..])?,
-        }
-    }
-    run(" 0 cache hits")?;
-    run(" 1 cache hits").map(drop)
+fn completions() -> Result<()> {
+    let shells = ["bash", "Zsh", "fish"];
+    shells.iter().try_for_each(|shell| expect(anyhip(["completions", shell]), 0, &["inspect", "cache-dir"]).map(drop))
 }
 
 fn main() -> ExitCode {
-    let mut trials = vec![once("info", info)];
+    let mut trials = vec![once("info", info), once("completions", completions)];
     trials.extend(on(Engine::BACKENDS, "vector_add", |it| Run::new(vector_add().program()?, it).launches().map(drop)));
     trials.extend(on([Engine::Interpret, Engine::Jit, Engine::Cuda], "ray_tracer", ray_tracer));
-    trials.extend(on([Engine::Jit, Engine::Cuda], "cache", cache));
+    trials.extend(cache::trials());
     trials.extend(run::trials().into_iter().chain(inspect::trials()));
     anyhip_tests::main(trials)
 }

@@ -28,6 +28,7 @@ pub fn run(module: &Module) -> Result<Vec<Result<Vec<u8>>>> {
 
 fn run_kernel(code: &CodeObject, kernel: &Kernel) -> Result<Vec<u8>> {
     let facts = Facts {
+        any_size: false,
         group_size: [kernel.threads as u32, 1, 1],
         least_lds_bytes: kernel.lds_bytes as u32,
         scratch_bytes: kernel.scratch_bytes as u32,

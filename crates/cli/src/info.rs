@@ -2,11 +2,12 @@
 
 use std::{io::Write, process::ExitCode};
 
-use anyhip_codegen::cache::{Cache, MAX_BYTES};
 use anyhip_device::{Backend, Settings, settings::DeviceRequest};
 use anyhip_runtime::discovery;
 use anyhow::Result;
 use indicatif::BinaryBytes;
+
+use crate::cache;
 
 /// Exits with 1 if the settings leave a program no device.
 pub fn show(out: &mut impl Write) -> Result<ExitCode> {
@@ -31,12 +32,6 @@ pub fn show(out: &mut impl Write) -> Result<ExitCode> {
     }
 
     writeln!(out, "\nCache")?;
-    let cache = Cache::new(settings.cache_dir.as_deref());
-    let usage = cache.usage();
-    let (used, limit) = (BinaryBytes(usage.bytes), BinaryBytes(MAX_BYTES));
-    match cache.folder() {
-        Some(folder) => writeln!(out, "  {}: {} entries, {used} of {limit}", folder.display(), usage.entries)?,
-        None => writeln!(out, "  none: there is no home folder; set ANYHIP_CACHE_DIR")?,
-    }
+    writeln!(out, "  {}", cache::open(&settings).map_or_else(|why| format!("none: {why}"), |it| cache::describe(&it)))?;
     Ok(if devices.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

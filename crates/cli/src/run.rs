@@ -69,12 +69,12 @@ pub fn run(options: Options) -> Result<ExitCode> {
     Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }))
 }
 
-fn library_folder() -> Result<PathBuf> {
+pub fn library_folder() -> Result<PathBuf> {
     let executable = env::current_exe().context("cannot find this executable")?;
     let folder = executable.ancestors().nth(2).unwrap_or(Path::new("/")).join("lib");
     ensure!(
         folder.join(REDIRECT).exists(),
-        "anyhip's libraries are not in {folder:?}: keep the bin and lib folders of `cargo xtask dist` side by side"
+        "anyhip's libraries are not in {folder:?}: keep its bin and lib folders side by side"
     );
     Ok(folder)
 }

@@ -2,6 +2,8 @@
 //!
 //! An entry is one file, renamed into place once whole and ending in a checksum, so processes share the cache with no
 //! locks and a damaged entry is only a miss. The cache is an aid: when it cannot be read or written, kernels still run.
+//!
+//! An entry is code that this process runs, so nobody else may have been able to write it, or to put it where it is.
 
 mod build_id;
 #[cfg(test)]
@@ -12,15 +14,21 @@ use std::{
     fs::{self, DirBuilder, File, Metadata},
     hash::Hash,
     io::{self, Read, Write},
+    os::fd::AsFd,
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
     path::{Path, PathBuf},
-    sync::Once,
+    sync::OnceLock,
     time::{Duration, SystemTime},
 };
 
 use anyhip_code_object::{CodeObject, Kernel};
-use rustix::process::{Resource, geteuid, getrlimit};
+use rustix::{
+    fs::{CWD, Mode, OFlags},
+    process::{Resource, geteuid, getrlimit},
+};
 use xxhash_rust::xxh3::Xxh3Default;
+
+pub use self::build_id::write_for_library;
 
 /// The most that the cache holds. The entries used longest ago make room for new ones.
 pub const MAX_BYTES: u64 = 1 << 30;
@@ -54,6 +62,24 @@ fn hash(value: impl Hash) -> u128 {
     let mut hasher = Xxh3Default::new();
     value.hash(&mut hasher);
     hasher.digest128()
+}
+
+/// The first reason why this process could not store an entry.
+static FAILURE: OnceLock<String> = OnceLock::new();
+
+pub fn first_failure() -> Option<&'static str> {
+    FAILURE.get().map(String::as_str)
+}
+
+/// Opens a file or folder that only this user can change. It follows no link at the end of the path.
+fn open_private(from: impl AsFd, path: &Path) -> io::Result<(File, Metadata)> {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::openat(from, path, flags, Mode::empty())?);
+    let metadata = file.metadata()?;
+    if metadata.uid() != geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
+        return Err(io::Error::other("other users can write to it"));
+    }
+    Ok((file, metadata))
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -103,11 +129,10 @@ impl Cache {
     }
 
     pub fn get(&self, key: Key) -> Option<Vec<u8>> {
-        let mut file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(self.path(key)?).ok()?;
-        let metadata = file.metadata().ok()?;
-        // An entry is code that this process runs, so nobody else may have been able to write it.
-        let private = metadata.uid() == geteuid().as_raw() && metadata.mode() & 0o022 == 0;
-        if !private || metadata.len() > self.shard_bytes {
+        let (folder, path) = (self.folder()?, self.path(key)?);
+        let (mut file, metadata) =
+            open_private(open_private(CWD, folder).ok()?.0, path.strip_prefix(folder).ok()?).ok()?;
+        if metadata.len() > self.shard_bytes {
             return None;
         }
         let mut bytes = vec![0; metadata.len() as usize];
@@ -125,24 +150,24 @@ impl Cache {
 
     /// Stores an entry if it can.
     pub fn put(&self, key: Key, payload: &[u8]) {
-        static WARNING: Once = Once::new();
-        let Some(path) = self.path(key) else { return };
-        if let Err(error) = self.write(&path, payload, &key.checksum(payload))
-            && self.chosen
-        {
-            let message = format!("anyhip: compiled kernels are not kept: cannot write {path:?}: {error}\n");
-            WARNING.call_once(|| drop(io::stderr().write_all(message.as_bytes())));
+        let (Some(folder), Some(path)) = (self.folder(), self.path(key)) else { return };
+        if let Err(error) = self.write(folder, &path, payload, &key.checksum(payload)) {
+            let message = format!("compiled kernels are not kept in {folder:?}: {error}");
+            if FAILURE.set(message.clone()).is_ok() && self.chosen {
+                writeln!(io::stderr(), "anyhip: {message}").ok();
+            }
         }
     }
 
-    fn write(&self, path: &Path, payload: &[u8], checksum: &[u8]) -> io::Result<()> {
+    fn write(&self, folder: &Path, path: &Path, payload: &[u8], checksum: &[u8]) -> io::Result<()> {
         let bytes = (payload.len() + checksum.len()) as u64;
         // Writing past the process's limit on file size would kill it with SIGXFSZ.
         if bytes > self.shard_bytes || getrlimit(Resource::Fsize).current.is_some_and(|limit| bytes > limit) {
             return Ok(());
         }
         let shard = path.parent().unwrap_or(path);
-        DirBuilder::new().recursive(true).mode(0o700).create(shard)?;
+        let create = |folder| DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        create(folder).and_then(|()| open_private(CWD, folder)).and_then(|_| create(shard))?;
         shrink(shard, self.shard_bytes - bytes);
         let writer = hash((std::process::id(), std::thread::current().id(), SystemTime::now()));
         let unfinished = path.with_extension(format!("{:08x}", writer as u32));
@@ -152,9 +177,23 @@ impl Cache {
             .inspect_err(|_| drop(fs::remove_file(&unfinished)))
     }
 
+    fn files(&self) -> impl Iterator<Item = (PathBuf, Metadata)> {
+        let is_private = self.folder().is_some_and(|folder| open_private(CWD, folder).is_ok());
+        let shards = (0..SHARDS).filter(move |_| is_private).filter_map(|number| self.shard(number));
+        shards.flat_map(|shard| entries(&shard))
+    }
+
     pub fn usage(&self) -> Usage {
-        let files = (0..SHARDS).filter_map(|number| self.shard(number)).flat_map(|shard| entries(&shard));
-        files.fold(Usage::default(), |sum, (_, file)| Usage { entries: sum.entries + 1, bytes: sum.bytes + file.len() })
+        self.files()
+            .fold(Usage::default(), |sum, (_, file)| Usage { entries: sum.entries + 1, bytes: sum.bytes + file.len() })
+    }
+
+    /// Removes the entries, and no other file.
+    pub fn clear(&self) -> io::Result<()> {
+        self.files().try_for_each(|(path, _)| match fs::remove_file(path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => Ok(()),
+        })
     }
 }
 

@@ -10,6 +10,7 @@ use crate::writer::{Operand, Ty, Writer};
 pub fn dispatch_field(w: &Writer, dispatch: Operand, input: Input) -> Operand {
     let offset = match input {
         Input::GroupId(axis) => offset_of!(Dispatch, first_group) + 4 * axis as usize,
+        Input::GroupSize(axis) => offset_of!(Dispatch, group_size) + 4 * axis as usize,
         Input::ArgumentAddress => offset_of!(Dispatch, argument_address),
         Input::PacketAddress => offset_of!(Dispatch, packet_address),
         Input::QueueAddress => offset_of!(Dispatch, queue_address),

@@ -16,6 +16,7 @@ use anyhip_ir::{
 pub struct Variant {
     /// Smaller than `workgroup` in a box of partial workgroups.
     group_size: [u32; 3],
+    /// Zero in a [general](Self::general) variant.
     workgroup: [u16; 3],
     /// Whether the grid is a whole number of workgroups along each axis.
     whole: [bool; 3],
@@ -36,11 +37,29 @@ impl Variant {
         }
     }
 
+    /// The workgroup that a kernel is most likely to be launched with.
+    pub fn likely_workgroup(kernel: &Kernel) -> [u16; 3] {
+        let size = kernel.required_group_size.unwrap_or([kernel.max_group_size.min(256), 1, 1]);
+        size.map(|items| items.clamp(1, 1024) as u16)
+    }
+
     /// For an ordinary launch of whole workgroups.
     pub fn typical(kernel: &Kernel, workgroup: [u16; 3]) -> Self {
         let scratch_bytes = kernel.descriptor.scratch_bytes.saturating_add(3) & !3;
         let dispatch = Dispatch { group_size: workgroup.map(u32::from), scratch_bytes, ..Dispatch::default() };
         Self::new(&dispatch, workgroup, [0; 3])
+    }
+
+    /// The variant that serves this launch and those of every other shape, more slowly. It is what can be compiled
+    /// before any launch.
+    pub fn general(self, kernel: &Kernel) -> Option<Self> {
+        let most = kernel.max_group_size.clamp(1, 1024).next_multiple_of(kernel.descriptor.wave_size);
+        let dispatch = Dispatch { group_size: [most, 1, 1], scratch_bytes: self.scratch_bytes, ..Dispatch::default() };
+        (self.group_size.iter().product::<u32>() <= most).then(|| Self::new(&dispatch, [0; 3], [1; 3]))
+    }
+
+    fn is_general(&self) -> bool {
+        self.workgroup == [0; 3]
     }
 
     pub fn with_alignment(self, alignment: Alignment) -> Self {
@@ -72,6 +91,7 @@ impl Variant {
         }
         Facts {
             group_size: self.group_size,
+            any_size: self.is_general(),
             least_lds_bytes: kernel.descriptor.lds_bytes.div_ceil(LDS_GRANULE).saturating_mul(LDS_GRANULE),
             scratch_bytes: self.scratch_bytes,
             arguments: words.into_values().collect(),
@@ -80,7 +100,7 @@ impl Variant {
 
     fn constant(&self, hidden: Hidden) -> Option<u64> {
         match hidden {
-            Hidden::GroupSize(axis) => Some(self.workgroup[axis].into()),
+            Hidden::GroupSize(axis) => (!self.is_general()).then(|| self.workgroup[axis].into()),
             Hidden::Remainder(axis) => self.whole[axis].then_some(0),
             Hidden::GlobalOffset(_) => Some(0),
             Hidden::GridDimensions => Some(3),
@@ -131,6 +151,11 @@ impl AlignmentHistory {
 
     pub fn new(kernel: &Kernel) -> Self {
         Self { slots: slots(kernel).collect(), held: AtomicU64::new(u64::MAX), changes: AtomicU32::new(0) }
+    }
+
+    /// What a first launch gives when its pointers come straight from `hipMalloc`.
+    pub fn likely(kernel: &Kernel) -> Alignment {
+        Self::new(kernel).observe(&vec![0; kernel.argument_bytes as usize])
     }
 
     /// Gives an alignment that holds for these arguments.

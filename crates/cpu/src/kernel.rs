@@ -1,4 +1,5 @@
-//! A kernel's tiers: it is interpreted until compiled code is found in the cache, or has been earned.
+//! A kernel's tiers: it is interpreted until code for its launch's shape is found in the cache, or has been earned.
+//! Code that `anyhip compile` made for any shape takes the interpreter's place.
 
 use std::{
     sync::{
@@ -30,23 +31,27 @@ use crate::{
 /// What LLVM takes for any kernel, and for each value of its lowered IR.
 const COMPILE_TIME: Duration = Duration::from_millis(20);
 const COMPILE_TIME_PER_VALUE: Duration = Duration::from_micros(300);
+/// The same, for each byte that it wrote for another shape.
+const COMPILE_TIME_PER_BYTE: Duration = Duration::from_micros(5);
 
 pub struct CpuKernel {
     pub module: Arc<CpuModule>,
     pub kernel: Kernel,
     arguments: ArgumentTemplate,
-    first_tier: OnceLock<Result<FirstTier>>,
+    interpreted: OnceLock<Result<Arc<FirstTier>>>,
     forms: Mutex<FxHashMap<Variant, Arc<Form>>>,
 }
 
 struct FirstTier {
-    interpreter: Interpreter,
+    engine: Box<dyn Engine>,
     compile_time: Duration,
 }
 
 /// A kernel as launches of one shape run it, and what they have learned of it.
 pub struct Form {
     variant: Variant,
+    /// `None` if it starts out compiled.
+    first_tier: Option<Arc<FirstTier>>,
     /// `None` if it will never be compiled.
     compiled: OnceLock<Option<Program>>,
     may_compile: AtomicBool,
@@ -55,6 +60,12 @@ pub struct Form {
     pub group_nanoseconds: AtomicU64,
     /// A workgroup has been seen to wait, perhaps for an earlier one.
     pub waits: AtomicBool,
+}
+
+impl Form {
+    fn first_tier(&self) -> &FirstTier {
+        self.first_tier.as_ref().expect("a form has compiled code or a first tier")
+    }
 }
 
 /// However a compilation ends, nobody is left waiting for it.
@@ -78,7 +89,7 @@ impl Drop for Compiling {
 impl CpuKernel {
     pub fn new(module: Arc<CpuModule>, kernel: Kernel) -> Arc<Self> {
         let arguments = ArgumentTemplate::new(&kernel);
-        Arc::new(Self { module, kernel, arguments, first_tier: OnceLock::new(), forms: Mutex::default() })
+        Arc::new(Self { module, kernel, arguments, interpreted: OnceLock::new(), forms: Mutex::default() })
     }
 
     /// Gives a form that is ready to run, translating the kernel if it must.
@@ -99,15 +110,21 @@ impl CpuKernel {
     fn new_form(&self, variant: Variant) -> Result<Form> {
         let choice = self.module.shared.engine;
         let compiles = choice == Choice::Jit || choice == Choice::Auto && codegen::host().is_some();
-        let mut compiled = if compiles { self.cached(variant) } else { None };
-        if compiled.is_none() && choice == Choice::Jit {
+        let mut compiled = compiles.then(|| self.cached(variant)).flatten();
+        let mut first_tier = (compiles && compiled.is_none()).then(|| self.general(variant)).flatten();
+        let is_cached = compiled.is_some() || first_tier.is_some();
+        if compiles {
+            self.module.statistics.count_cache_lookup(is_cached);
+        }
+        if !is_cached && choice == Choice::Jit {
             compiled = Some(self.compile(variant)?);
-        } else if compiled.is_none() {
-            self.first_tier.get_or_init(|| self.interpret()).as_ref().map_err(Error::clone)?;
+        } else if !is_cached {
+            first_tier = Some(self.interpreted.get_or_init(|| self.interpret()).clone()?);
         }
         let may_compile = compiles && compiled.is_none();
         Ok(Form {
             variant,
+            first_tier,
             may_compile: AtomicBool::new(may_compile),
             compiled: if may_compile { OnceLock::new() } else { compiled.into() },
             interpreted_nanoseconds: AtomicU64::new(0),
@@ -123,10 +140,16 @@ impl CpuKernel {
         Ok(if self.module.shared.engine == Choice::Literal { literal } else { passes::optimise(literal) })
     }
 
-    fn interpret(&self) -> Result<FirstTier> {
+    fn interpret(&self) -> Result<Arc<FirstTier>> {
         let function = passes::lower(&self.lift()?);
         let compile_time = COMPILE_TIME + COMPILE_TIME_PER_VALUE * function.values().count() as u32;
-        Ok(FirstTier { interpreter: Interpreter::new(&function), compile_time })
+        Ok(Arc::new(FirstTier { engine: Box::new(Interpreter::new(&function)), compile_time }))
+    }
+
+    fn general(&self, variant: Variant) -> Option<Arc<FirstTier>> {
+        let bytes = self.module.shared.cache.get(self.key(variant.general(&self.kernel)?))?;
+        let compile_time = COMPILE_TIME + COMPILE_TIME_PER_BYTE * bytes.len() as u32;
+        Some(Arc::new(FirstTier { engine: Box::new(Program::load(&bytes).ok()?), compile_time }))
     }
 
     fn key(&self, variant: Variant) -> Key {
@@ -134,9 +157,7 @@ impl CpuKernel {
     }
 
     fn cached(&self, variant: Variant) -> Option<Program> {
-        let program = self.module.shared.cache.get(self.key(variant)).and_then(|bytes| Program::load(&bytes).ok());
-        self.module.statistics.count_cache_lookup(program.is_some());
-        program
+        Program::load(&self.module.shared.cache.get(self.key(variant))?).ok()
     }
 
     fn compile(&self, variant: Variant) -> Result<Program> {
@@ -148,20 +169,16 @@ impl CpuKernel {
         Ok(program)
     }
 
-    fn first_tier(&self) -> &FirstTier {
-        self.first_tier.get().and_then(|tier| tier.as_ref().ok()).expect("a form has compiled code or an interpreter")
-    }
-
     /// The best that the form has. A workgroup cannot change tier, so one that would outlast a compilation that has
     /// started waits for it.
     pub fn engine<'a>(&'a self, form: &'a Form) -> &'a dyn Engine {
         let compiled = form.compiled.get().or_else(|| {
-            let is_long = Duration::from_nanos(form.group_nanoseconds.load(Relaxed)) > self.first_tier().compile_time;
+            let is_long = Duration::from_nanos(form.group_nanoseconds.load(Relaxed)) > form.first_tier().compile_time;
             (is_long && !form.may_compile.load(Relaxed)).then(|| form.compiled.wait())
         });
         match compiled {
             Some(Some(program)) => program,
-            _ => &self.first_tier().interpreter,
+            _ => &*form.first_tier().engine,
         }
     }
 
@@ -172,7 +189,7 @@ impl CpuKernel {
             return;
         }
         let before = Duration::from_nanos(form.interpreted_nanoseconds.fetch_add(spent.as_nanos() as u64, Relaxed));
-        if ahead.saturating_add(before + spent) < self.first_tier().compile_time {
+        if ahead.saturating_add(before + spent) < form.first_tier().compile_time {
             return;
         }
         let Some(permit) = self.module.shared.compilers.permit() else { return };
@@ -192,5 +209,12 @@ impl LoadedKernel for CpuKernel {
         let by_threads =
             MAX_THREADS_PER_COMPUTE_UNIT / work_items.max(1).next_multiple_of(self.kernel.descriptor.wave_size);
         Ok(by_threads.min(MAX_LDS_BYTES / lds_bytes.max(1)).min(MAX_RESIDENT_PER_THREAD as u32))
+    }
+
+    fn fill_cache(&self, workgroup: Option<[u16; 3]>) -> Result<()> {
+        let exact = Variant::typical(&self.kernel, workgroup.unwrap_or(Variant::likely_workgroup(&self.kernel)));
+        let is_known = workgroup.is_some() || self.kernel.required_group_size.is_some();
+        let variant = exact.general(&self.kernel).filter(|_| !is_known).unwrap_or(exact);
+        self.translating(|| self.cached(variant).map_or_else(|| self.compile(variant), Ok)).map(drop)
     }
 }

@@ -199,6 +199,12 @@ impl LoadedKernel for Translated {
         })?;
         Ok(blocks as u32)
     }
+
+    /// Loading the code fills the driver's own cache too.
+    fn fill_cache(&self, workgroup: Option<[u16; 3]>) -> Result<()> {
+        let variant = Variant::typical(&self.kernel, workgroup.unwrap_or(Variant::likely_workgroup(&self.kernel)));
+        self.function(variant.with_alignment(AlignmentHistory::likely(&self.kernel))).map(drop)
+    }
 }
 
 impl Drop for Translated {

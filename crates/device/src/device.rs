@@ -134,4 +134,10 @@ pub trait LoadedKernel: Any + Send + Sync {
     /// How many workgroups of this size one compute unit keeps running together, so that each may wait for the others.
     /// It answers HIP's occupancy queries and limits cooperative launches. `lds_bytes` includes the dynamic part.
     fn resident_workgroups(&self, work_items: u32, lds_bytes: u32) -> Result<u32>;
+
+    /// Puts code in the cache for launches with this workgroup or, given none, for as many launches as it can.
+    /// A back end that translates nothing has nothing to do.
+    fn fill_cache(&self, _workgroup: Option<[u16; 3]>) -> Result<()> {
+        Ok(())
+    }
 }

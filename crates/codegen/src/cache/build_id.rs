@@ -2,25 +2,38 @@
 
 use std::{
     ffi::{c_int, c_void},
+    fs::File,
+    io,
+    path::Path,
     slice,
-    sync::LazyLock,
+    sync::OnceLock,
 };
 
 use object::{
-    NativeEndian,
+    NativeEndian, Object, ReadCache,
     elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID},
     read::elf::NoteIterator,
 };
 
+static ID: OnceLock<u128> = OnceLock::new();
+
 /// The hash of the linker's build id or, where it wrote none, of the code and constants themselves.
 pub(super) fn get() -> u128 {
-    static ID: LazyLock<u128> = LazyLock::new(|| {
+    *ID.get_or_init(|| {
         let mut id = 0u128;
         // SAFETY: `visit` takes the pointer for what it is, and only during this call.
         unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut id).cast()) };
         id
-    });
-    *ID
+    })
+}
+
+/// Makes this process's keys those of a library that was built with it, and so has the same translator. It must come
+/// before the first key is made.
+pub fn write_for_library(library: &Path) -> io::Result<()> {
+    let bytes = ReadCache::new(File::open(library)?);
+    let id = object::File::parse(&bytes).and_then(|file| file.build_id()).map_err(io::Error::other)?;
+    let id = id.ok_or_else(|| io::Error::other("it has no build id"))?;
+    ID.set(super::hash(id)).map_err(|_| io::Error::other("the cache is already in use"))
 }
 
 unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, id: *mut c_void) -> c_int {

@@ -1,4 +1,4 @@
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use object::Object;
 use tempfile::TempDir;
@@ -61,6 +61,26 @@ fn entries_are_private_and_one_that_others_can_write_is_ignored() {
 }
 
 #[test]
+fn a_folder_that_others_control_is_neither_read_nor_written() {
+    let (_folder, cache) = scratch();
+    let folder = cache.folder().unwrap();
+    let set_mode = |mode| fs::set_permissions(folder, fs::Permissions::from_mode(mode)).unwrap();
+    cache.put(Key(0), b"code");
+    set_mode(0o777);
+    cache.put(Key(1), b"code");
+    assert_eq!(cache.get(Key(0)), None);
+    set_mode(0o700);
+    assert_eq!([0, 1].map(|key| cache.get(Key(key)).is_some()), [true, false]);
+
+    for linked in [&cache.path(Key(0)).unwrap(), folder] {
+        let moved = linked.with_extension("moved");
+        fs::rename(linked, &moved).and_then(|()| symlink(&moved, linked)).unwrap();
+        assert_eq!(cache.get(Key(0)), None);
+        fs::remove_file(linked).and_then(|()| fs::rename(moved, linked)).unwrap();
+    }
+}
+
+#[test]
 fn the_entries_used_longest_ago_make_room_and_other_files_stay() {
     let (_folder, mut cache) = scratch();
     cache.shard_bytes = 3 * (100 + CHECKSUM_BYTES as u64);
@@ -76,6 +96,8 @@ fn the_entries_used_longest_ago_make_room_and_other_files_stay() {
     cache.put(key(3), &[0; 100]);
     cache.put(key(4), &[0; 1000]);
     assert_eq!([0, 1, 2, 3, 4].map(|number| cache.get(key(number)).is_some()), [true, false, true, true, false]);
+    cache.clear().unwrap();
+    assert_eq!(cache.usage(), Usage::default());
     assert!(foreign.exists());
 }
 

@@ -1,6 +1,7 @@
 //! The passes, and the order they run in.
 
 mod accumulators;
+mod any_size;
 mod broadcasts;
 mod inductions;
 mod masks;
@@ -38,7 +39,8 @@ pub fn optimise(function: Function) -> Function {
 
 /// Folds in what is known at launch.
 pub fn specialise(function: &Function, facts: &Facts) -> Function {
-    let function = simplify(&specialise::apply_facts(function, facts), Pairs::Joined);
+    let widened = facts.any_size.then(|| any_size::for_any_size(function));
+    let function = simplify(&specialise::apply_facts(widened.as_ref().unwrap_or(function), facts), Pairs::Joined);
     checked("specialise", simplify(&function, Pairs::Joined))
 }
 

@@ -6,6 +6,8 @@ use crate::{Build, Builder, Dimension, Function, Input, Op, Value, rewrite};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Facts {
     pub group_size: [u32; 3],
+    /// `group_size` is one row of whole waves, and a real workgroup has any shape of no more work-items.
+    pub any_size: bool,
     /// No launch has less LDS.
     pub least_lds_bytes: u32,
     /// Each lane's scratch, where the back end must reserve it when compiling.
@@ -31,7 +33,7 @@ pub fn apply_facts(function: &Function, facts: &Facts) -> Function {
     let lanes = function.wave.lanes();
     let waves = facts.work_items().div_ceil(lanes);
     rewrite(function, |b, _, inst| match inst.op {
-        Op::Input(Input::GroupSize(axis)) => Some(b.u32(facts.group_size[axis as usize])),
+        Op::Input(Input::GroupSize(axis)) if !facts.any_size => Some(b.u32(facts.group_size[axis as usize])),
         Op::Input(Input::Wave) => Some(wave(b, waves)),
         Op::Input(Input::Live) if facts.work_items().is_multiple_of(lanes) => Some(b.bool(true)),
         Op::Input(Input::Live) => Some(b.lt_u(work_item(b, waves, lanes), b.u32(facts.work_items()))),
