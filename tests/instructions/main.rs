@@ -4,8 +4,8 @@
 //! families at once, and LLVM's assembler picks out those that a processor has.
 //!
 //! Each mnemonic runs on every engine for the first target that has it. Of its other forms and targets a fixed sample
-//! runs, or all if `ALL_CASES` is set. The exception is CDNA's small-float instructions, each of which takes
-//! LLVM up to several seconds: the JIT and `ptxas` get a sample of those too.
+//! runs, or all if `ALL_CASES` is set. The exceptions are CDNA's small-float instructions and the formatted buffer
+//! accesses, which take LLVM long: the JIT and `ptxas` get a sample of those too.
 
 mod alu;
 mod endings;
@@ -80,12 +80,14 @@ fn chosen(place: usize, table: usize, compiled: bool) -> Result<Vec<Case>> {
     let (known, mut cases) = (tested_before(place, table)?, accepted(place, table)?);
     // Where a table is small, the wave's size and the family matter to most of it.
     let large_code = TABLES[table].0 == "small_float" && place != 0;
-    let small = cases.len() < 100;
+    let (small, textures) = (cases.len() < 100, TABLES[table].0 == "texture");
     cases.retain(|case| {
         let new = case.subjects().any(|name| !known.contains(name));
         let one_in = match (compiled, new) {
             (true, _) if large_code && case.operands.iter().any(|operand| operand.ty.words() > 4) => u32::MAX,
             (true, _) if large_code => 12,
+            (true, false) if textures => 64,
+            (true, true) if textures && (case.is_variant || case.text.contains("format")) => 8,
             (_, true) if !case.is_variant => 1,
             (false, _) if new || small => 1,
             (false, _) => 6,

@@ -47,6 +47,11 @@ impl Family {
     pub fn has_unified_accumulators(self) -> bool {
         matches!(self, Self::Cdna2 | Self::Cdna3 | Self::Cdna4)
     }
+
+    /// Whether it has the `image_*` instructions.
+    pub fn has_images(self) -> bool {
+        !matches!(self, Self::Cdna3 | Self::Cdna4)
+    }
 }
 
 macro_rules! processors {

@@ -6,7 +6,8 @@
 //! devices or HIP.
 //!
 //! `flow` finds the instructions that a kernel can reach, `syntax` parses LLVM's text for each, and `table` gives the
-//! definition of its mnemonic, from `scalar`, `vector` or `memory`. `translate` runs the definitions on a `wave`.
+//! definition of its mnemonic, from `scalar`, `vector`, `memory` or `texture`. `translate` runs the definitions on a
+//! `wave`.
 #![forbid(unsafe_code)]
 
 mod bits;
@@ -25,6 +26,7 @@ mod scalar;
 mod step;
 mod syntax;
 mod table;
+mod texture;
 mod translate;
 mod vector;
 mod wave;

@@ -36,6 +36,10 @@ impl Mode {
         Self { bits: self.bits & !mask | value << offset & mask, ..self }
     }
 
+    pub fn with_default_rounding(self) -> Self {
+        self.with_field(Self::ROUNDING, 4, 0).with_field(Self::SATURATE, 1, 0)
+    }
+
     pub fn with_indexed(self, indexed: Option<u8>) -> Self {
         Self { indexed, ..self }
     }

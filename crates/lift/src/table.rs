@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use anyhip_ir::Trap;
 use rustc_hash::FxHashMap;
 
-use crate::{error::Result, kind::Kind, memory, scalar, step::Step, vector};
+use crate::{error::Result, kind::Kind, memory, scalar, step::Step, texture, vector};
 
 /// Where a wave goes after an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,6 +98,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
     scalar::define(&mut table);
     vector::define(&mut table);
     memory::define(&mut table);
+    texture::define(&mut table);
     table
 });
 

@@ -196,6 +196,28 @@ impl Wave {
         self.join(&self.split(x).into_iter().map(|word| self.shuffle(word, lane)).collect::<Words>())
     }
 
+    /// Builds a branch on a uniform condition, and gives the values of the side that ran.
+    pub fn either(&self, condition: Value, then: impl FnOnce() -> Words, otherwise: impl FnOnce() -> Words) -> Words {
+        if let Some(known) = self.constant_of(condition) {
+            return if known != 0 { then() } else { otherwise() };
+        }
+        let [first, second, after] = [(); 3].map(|()| self.builder.new_block());
+        self.builder.terminate(Terminator::Branch { condition, then: first, otherwise: second });
+        self.builder.switch_to(first);
+        let ones = then();
+        self.builder.terminate(Terminator::Jump(after));
+        self.builder.switch_to(second);
+        let others = otherwise();
+        self.builder.terminate(Terminator::Jump(after));
+        self.builder.switch_to(after);
+        let merge = |(one, other)| {
+            let phi = self.builder.phi(after, self.ty(one));
+            self.builder.function_mut()[phi].args = smallvec![one, other];
+            phi
+        };
+        ones.into_iter().zip(others).map(merge).collect()
+    }
+
     /// Builds a loop. `body` is given the values from its last round, at first `initial`, and gives the next ones and
     /// a uniform condition to go round again on. The result is the last values.
     pub fn repeat<const N: usize>(

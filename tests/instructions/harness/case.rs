@@ -146,8 +146,10 @@ impl Case {
         !self.operands.iter().any(|operand| operand.place.is_per_lane())
     }
 
+    /// Among cases that begin with global memory, that is as aligned as an image must be.
     pub fn bytes(&self) -> usize {
-        end(&self.operands)
+        let is_global = self.operands.first().is_some_and(|first| first.place == Place::Global);
+        end(&self.operands).next_multiple_of(if is_global { 256 } else { 1 })
     }
 }
 

@@ -12,6 +12,7 @@ mod matrix;
 mod memory;
 mod scalar;
 mod small_float;
+mod texture;
 
 use crate::harness::Table;
 
@@ -27,4 +28,5 @@ pub const TABLES: &[(&str, Table)] = &[
     ("flow", flow::table),
     ("memory", memory::table),
     ("atomic", atomic::table),
+    ("texture", texture::table),
 ];

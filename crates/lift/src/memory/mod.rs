@@ -9,9 +9,10 @@ mod ordering;
 mod scalar;
 mod transfer;
 
-pub use buffer::SCRATCH_DESCRIPTOR;
+pub use buffer::{Element, SCRATCH_DESCRIPTOR};
 pub use flat::Apertures;
 pub use ordering::{Event, Ordering};
+pub use transfer::{Layout, Part, Policy, Route};
 
 use crate::table::Table;
 

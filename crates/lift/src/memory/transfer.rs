@@ -190,10 +190,14 @@ impl Step<'_> {
     pub fn write_loaded(&self, layout: Layout, words: Words) -> Result<()> {
         let mut words = self.widen_loaded(layout, words);
         if let Some(high) = layout.half {
-            let old = if self.half_loads_clear { self.u32(0) } else { self.get(self.destination(0, 1, false)?) };
-            words[0] = self.with_half(old, high, self.low(words[0]));
+            words[0] = self.beside_other_half(self.destination(0, 1, false)?, high, self.low(words[0]));
         }
         self.write_vectors(0, self.exec(), &words)
+    }
+
+    /// What the register holds after a load into one of its halves.
+    pub fn beside_other_half(&self, register: Register, high: bool, half: Value) -> Value {
+        self.with_half(if self.half_loads_clear { self.u32(0) } else { self.get(register) }, high, half)
     }
 
     pub fn stored_words(&self, index: usize, layout: Layout) -> Result<Words> {

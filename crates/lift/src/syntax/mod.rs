@@ -1,10 +1,12 @@
 //! Parses the text that LLVM prints for an instruction.
 
+mod format;
 mod modifier;
 mod operand;
 
 use smallvec::SmallVec;
 
+pub use format::NamedFormat;
 pub use modifier::{List, Modifier, Modifiers};
 pub use operand::{Operand, Place, Register, Special};
 
@@ -13,7 +15,7 @@ use crate::{
     table::{self, Control, Definition},
 };
 
-const MAX_OPERANDS: usize = 8;
+const MAX_OPERANDS: usize = 16;
 
 #[derive(Clone)]
 pub struct Instruction {
@@ -51,7 +53,9 @@ impl Instruction {
         if instruction.definition.control == Control::Hint {
             return Ok(instruction);
         }
-        for token in tokens {
+        // Each item of an image instruction's list of address registers is an operand.
+        let items = |token| Tokens(str::strip_prefix(token, '[').and_then(|it| it.strip_suffix(']')).unwrap_or(token));
+        for token in tokens.flat_map(items) {
             match Operand::parse(token, word) {
                 Some(operand) if instruction.operands.len() < MAX_OPERANDS => instruction.operands.push(operand),
                 _ => instruction.modifiers.parse(token, word).ok_or(Problem::Syntax)?,

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::number;
+use super::{NamedFormat, number};
 
 macro_rules! modifiers {
     ($($variant:ident $name:literal)*) => {
@@ -31,6 +31,7 @@ modifiers! {
     RowMask "row_mask" BankMask "bank_mask" BoundCtrl "bound_ctrl" Fi "fi"
     Offset "offset" Offset0 "offset0" Offset1 "offset1" Offen "offen" Idxen "idxen" Lds "lds" Gds "gds"
     Glc "glc" Slc "slc" Dlc "dlc" Scc "scc" Sc0 "sc0" Sc1 "sc1" Nt "nt" Nv "nv" Th "th" Scope "scope"
+    Format "format" Dmask "dmask" Dim "dim" Unorm "unorm" Da "da" D16 "d16"
     Vmcnt "vmcnt" Expcnt "expcnt" Lgkmcnt "lgkmcnt"
     Cbsz "cbsz" Abid "abid" Blgp "blgp" Neg "neg"
 }
@@ -81,7 +82,14 @@ impl Modifiers {
 
     fn value(text: &str, word: u32) -> Option<u32> {
         if let Some(items) = text.strip_prefix('[') {
-            return Some(List::parse(items.strip_suffix(']')?)?.0);
+            let items = items.strip_suffix(']')?;
+            return if items.starts_with("BUF_") { NamedFormat::parse(items) } else { Some(List::parse(items)?.0) };
+        }
+        if let Some(geometry) = text.strip_prefix("SQ_RSRC_IMG_") {
+            return (0..)
+                .zip(["1D", "2D", "3D", "CUBE", "1D_ARRAY", "2D_ARRAY"])
+                .find(|it| it.1 == geometry)
+                .map(|it| it.0);
         }
         number(text).or(match text {
             "BYTE_0" | "UNUSED_PAD" | "SCOPE_CU" => Some(0),
