@@ -16,3 +16,4 @@
 #include "cases/replay.h"
 #include "cases/services.h"
 #include "cases/streams.h"
+#include "cases/textures.h"

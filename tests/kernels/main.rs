@@ -13,8 +13,10 @@ const BUILDS: [(&str, &str, &[&str]); 5] = [
     ("gfx1201", "O3", &["odd_shape", "waiting_for_a_workgroup", "barrier_after_a_wave_ends", "unaligned"]),
 ];
 
+const WITH_TEXTURES: [&str; 3] = ["gfx90a", "gfx1030", "gfx1201"];
+
 fn main() -> ExitCode {
-    anyhip_tests::main(BUILDS.into_iter().flat_map(|(processor, level, compiled)| {
+    let trials = BUILDS.into_iter().flat_map(|(processor, level, compiled)| {
         let name = format!("{processor}_{level}");
         let mut trials = on(Engine::TRANSLATORS, &name, move |engine| {
             let chosen = if engine == Engine::Jit || (engine, level) == (Engine::Cuda, "O0") { compiled } else { &[] };
@@ -26,7 +28,13 @@ fn main() -> ExitCode {
             chosen.try_for_each(|name| ptxas.check(&program, &name, 96))
         }));
         trials
-    }))
+    });
+    anyhip_tests::main(trials.chain(WITH_TEXTURES.into_iter().flat_map(|processor| {
+        on([Engine::Interpret, Engine::Cuda], &format!("{processor}_textures"), move |engine| {
+            let build = Build::file("tests/kernels/textures.hip").targets(&WITH_TEXTURES).flags(&["-O1"]);
+            Run::new(build.program()?, engine).env("ANYHIP_ARCH", processor).launches().map(drop)
+        })
+    })))
 }
 
 fn program(processor: &str, level: &str) -> Result<PathBuf> {

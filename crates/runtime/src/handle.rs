@@ -25,6 +25,7 @@ pub enum Kind {
     Function,
     Pool,
     Array,
+    Mipmap,
     Graph,
     Node,
     Executable,

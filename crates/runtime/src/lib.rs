@@ -26,6 +26,7 @@ mod runtime;
 mod services;
 mod status;
 pub mod stream;
+pub mod texture;
 mod thread;
 mod variables;
 pub mod work;

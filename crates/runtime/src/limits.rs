@@ -9,6 +9,10 @@ pub const COOPERATIVE_WORKGROUPS: u64 = u16::MAX as u64;
 pub const STACK_BYTES: u64 = 128 << 10;
 /// Of every allocation, and of the rows of a pitched one.
 pub const ALIGNMENT: u64 = 256;
+/// Of an array: texels, rows, and slices or layers.
+pub const TEXTURE_SIZE: [u32; 3] = [16384, 16384, 8192];
+/// In texels, of a texture over linear memory.
+pub const LINEAR_TEXTURE_WIDTH: u32 = i32::MAX as u32;
 /// No address space is larger, so sums of sizes below this cannot overflow.
 pub const ALLOCATION_BYTES: u64 = 1 << 56;
 /// How deep child graphs may nest.

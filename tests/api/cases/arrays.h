@@ -12,7 +12,7 @@ CASE(b51_b53_arrays_are_described_as_they_were_made) {
     FAILS(hipGetChannelDesc(&found, nullptr), InvalidHandle);
     FAILS(hipMallocArray(&none, &three, 4, 4), InvalidValue);
     FAILS(hipMalloc3DArray(&none, &texel, make_hipExtent(5, 0, 3), 0), InvalidValue);
-    FAILS(hipMallocArray(&none, &texel, size_t(1) << 40, size_t(1) << 40), OutOfMemory);
+    FAILS(hipMallocArray(&none, &texel, size_t(1) << 40, size_t(1) << 40), InvalidValue);
     OK(hipFreeArray(array));
     FAILS(hipFreeArray(array), ContextIsDestroyed);
 }
@@ -47,4 +47,16 @@ CASE(b39_an_array_made_in_one_style_is_copied_in_every_other) {
     FAILS(hipMemcpy2DToArray(array, 24, 0, data.data(), 8, 8, 1, hipMemcpyHostToDevice), InvalidValue);
     FAILS(hipMemcpy2DToArray(array, 0, 4, data.data(), 8, 8, 2, hipMemcpyHostToDevice), InvalidValue);
     FAILS(hipMemcpyAtoH(data.data(), array, 4, data.size()), InvalidValue);
+}
+
+CASE(a_run_of_bytes_goes_on_from_one_row_of_an_array_to_the_next) {
+    hipChannelFormatDesc texel = hipCreateChannelDesc<char>();
+    hipArray_t array = get(hipMallocArray, &texel, 7, 5, 0);
+    auto data = pattern(35), wanted = data, found = data;
+    OK(hipMemcpyToArray(array, 0, 0, data.data(), 35, hipMemcpyHostToDevice));
+    OK(hipMemcpyToArray(array, 5, 1, data.data(), 19, hipMemcpyHostToDevice));
+    std::memcpy(&wanted[12], data.data(), 19);
+    OK(hipMemcpy2DFromArray(found.data(), 7, array, 0, 0, 7, 5, hipMemcpyDeviceToHost));
+    TRUE(found == wanted);
+    FAILS(hipMemcpyFromArray(found.data(), array, 5, 1, 24, hipMemcpyDeviceToHost), InvalidValue);
 }

@@ -1,10 +1,19 @@
 //! Copies to and from arrays, in one and two dimensions.
 
-use anyhip_runtime::memory::Array;
+use anyhip_runtime::memory::{Array, Copy, Direction, Run};
 
-use super::copy::{linear, with_device};
+use super::copy::direction;
 use super::copy_pitched::{rectangle, rows};
 use super::prelude::*;
+
+/// The driver-style calls say in their names that a device is involved.
+fn with_device(to: Run, from: Run, bytes: u64) -> Result<impl Iterator<Item = Copy>> {
+    Ok(Run::copies(to, from, bytes, Direction::DeviceToDevice)?.into_iter())
+}
+
+fn perform_run(call: Call, to: Run, from: Run, bytes: u64, kind: u32) -> Result<()> {
+    Run::copies(to, from, bytes, direction(kind)?)?.into_iter().try_for_each(|copy| call.perform(copy))
+}
 
 exports!(
     #[export(hipMemcpy2DToArray, 4.2, synchronous)]
@@ -91,19 +100,20 @@ exports!(
 
     #[export(hipMemcpyToArray, 4.2, synchronous)]
     fn write_rows(call: Call, to: Handle<Array>, x: u64, y: u64, from: Address, bytes: u64, kind: u32) -> Result<()> {
-        call.perform(linear(to.address(x, y)?, from, bytes, kind)?)
+        perform_run(call, Run::in_array(to, x, y, bytes)?, Run::Memory(from), bytes, kind)
     }
 
     #[export(hipMemcpyFromArray, 4.2, synchronous)]
     #[export(hipMemcpyFromArray_spt, 5.3, synchronous, per_thread)]
     fn read_rows(call: Call, to: Address, from: Handle<Array>, x: u64, y: u64, bytes: u64, kind: u32) -> Result<()> {
-        call.perform(linear(to, from.address(x, y)?, bytes, kind)?)
+        perform_run(call, Run::Memory(to), Run::in_array(from, x, y, bytes)?, bytes, kind)
     }
 
     #[export(hipMemcpyHtoA, 4.2, synchronous)]
     #[export(hipMemcpyDtoA, 6.2, synchronous)]
     fn write(call: Call, to: Handle<Array>, offset: u64, from: Address, bytes: u64) -> Result<()> {
-        call.perform(with_device(to.address(offset, 0)?, from, bytes)?)
+        with_device(Run::in_array(to, offset, 0, bytes)?, Run::Memory(from), bytes)?
+            .try_for_each(|copy| call.perform(copy))
     }
 
     #[export(hipMemcpyHtoAAsync, 6.2)]
@@ -115,13 +125,15 @@ exports!(
         bytes: u64,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        call.enqueue(with_device(to.address(offset, 0)?, from, bytes)?, stream)
+        with_device(Run::in_array(to, offset, 0, bytes)?, Run::Memory(from), bytes)?
+            .try_for_each(|copy| call.enqueue(copy, stream))
     }
 
     #[export(hipMemcpyAtoH, 4.2, synchronous)]
     #[export(hipMemcpyAtoD, 6.2, synchronous)]
     fn read(call: Call, to: Address, from: Handle<Array>, offset: u64, bytes: u64) -> Result<()> {
-        call.perform(with_device(to, from.address(offset, 0)?, bytes)?)
+        with_device(Run::Memory(to), Run::in_array(from, offset, 0, bytes)?, bytes)?
+            .try_for_each(|copy| call.perform(copy))
     }
 
     #[export(hipMemcpyAtoHAsync, 6.2)]
@@ -133,7 +145,8 @@ exports!(
         bytes: u64,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        call.enqueue(with_device(to, from.address(offset, 0)?, bytes)?, stream)
+        with_device(Run::Memory(to), Run::in_array(from, offset, 0, bytes)?, bytes)?
+            .try_for_each(|copy| call.enqueue(copy, stream))
     }
 
     #[export(hipMemcpyAtoA, 6.2, synchronous)]
@@ -145,6 +158,7 @@ exports!(
         from_offset: u64,
         bytes: u64,
     ) -> Result<()> {
-        call.perform(with_device(to.address(to_offset, 0)?, from.address(from_offset, 0)?, bytes)?)
+        let (to, from) = (Run::in_array(to, to_offset, 0, bytes)?, Run::in_array(from, from_offset, 0, bytes)?);
+        with_device(to, from, bytes)?.try_for_each(|copy| call.perform(copy))
     }
 );

@@ -27,6 +27,7 @@ mod pool;
 mod properties;
 mod registration;
 mod stream;
+mod texture;
 mod values;
 
 use crate::export::Export;
@@ -41,6 +42,7 @@ pub const SECTIONS: &[(&str, &[&[Export]])] = &[
     ("Memory pools", &[pool::EXPORTS]),
     ("Copies", &[copy::EXPORTS, copy_pitched::EXPORTS, copy_batch::EXPORTS]),
     ("Arrays", &[array::EXPORTS, copy_array::EXPORTS]),
+    ("Textures and surfaces", texture::EXPORTS),
     ("Fills", &[fill::EXPORTS]),
     ("Modules and kernels", &[module::EXPORTS, occupancy::EXPORTS]),
     ("Launches", &[launch::EXPORTS]),

@@ -1,6 +1,7 @@
 //! What a device says about itself: its own size and speed, and the limits of the GPU that it claims to be.
 
 use anyhip_runtime::limits;
+use anyhip_runtime::texture;
 
 use super::prelude::*;
 
@@ -84,8 +85,35 @@ fn describe(call: Call, ordinal: i32) -> Result<hipDeviceProp_tR0600> {
         cooperativeMultiDeviceUnmatchedGridDim: multi_device,
         cooperativeMultiDeviceUnmatchedBlockDim: multi_device,
         cooperativeMultiDeviceUnmatchedSharedMem: multi_device,
-        ..hipDeviceProp_tR0600::ZERO
+        ..if texture::are_supported(call.runtime()?) { texture_limits() } else { hipDeviceProp_tR0600::ZERO }
     })
+}
+
+fn texture_limits() -> hipDeviceProp_tR0600 {
+    let volume @ [width, height, layers] = limits::TEXTURE_SIZE.map(|size| size as i32);
+    let cubes = [width, layers / 6 * 6];
+    hipDeviceProp_tR0600 {
+        maxTexture1D: width,
+        maxTexture1DMipmap: width,
+        maxTexture1DLinear: limits::LINEAR_TEXTURE_WIDTH as i32,
+        maxTexture2D: [width, height],
+        maxTexture2DMipmap: [width, height],
+        maxTexture2DLinear: [width, height, texture::most_pitch() as i32],
+        maxTexture2DGather: [width, height],
+        maxTexture3D: volume,
+        maxTextureCubemap: width,
+        maxTexture1DLayered: [width, layers],
+        maxTexture2DLayered: volume,
+        maxTextureCubemapLayered: cubes,
+        maxSurface1D: width,
+        maxSurface2D: [width, height],
+        maxSurface3D: volume,
+        maxSurface1DLayered: [width, layers],
+        maxSurface2DLayered: volume,
+        maxSurfaceCubemap: width,
+        maxSurfaceCubemapLayered: cubes,
+        ..hipDeviceProp_tR0600::ZERO
+    }
 }
 
 /// `hipDeviceAttribute_t`, whose numbers are the same in every ABI.
@@ -112,6 +140,12 @@ fn attribute_value(call: Call, attribute: u32, ordinal: i32) -> Result<i32> {
         25 => device.maxBlocksPerMultiProcessor,
         26..=28 => device.maxThreadsDim[index - 26],
         29..=31 => device.maxGridSize[index - 29],
+        32 => device.maxSurface1D,
+        39 | 42 => device.maxTexture1D,
+        41 => device.maxTexture1DLinear,
+        43 | 44 => device.maxTexture2D[index - 43],
+        49..=51 => device.maxTexture3D[index - 49],
+        53 => device.maxTextureCubemap,
         55 | 56 => device.maxThreadsPerBlock,
         57 => device.maxThreadsPerMultiProcessor,
         58 => size(device.memPitch),
@@ -145,6 +179,7 @@ fn attribute_value(call: Call, attribute: u32, ordinal: i32) -> Result<i32> {
         10011 => device.isLargeBar,
         // Waiting on values in streams, and fine-grained memory.
         10013 | 10016 => 1,
+        10014 => texture::are_supported(call.runtime()?).into(),
         10017 => call.device(ordinal)?.description().wall_clock_khz as i32,
         // Compute dies, then vector registers for a work-item.
         10018 if call.abi >= Abi::V7 => 1,
@@ -152,8 +187,8 @@ fn attribute_value(call: Call, attribute: u32, ordinal: i32) -> Result<i32> {
         92 if call.abi >= Abi::V7 => call.device(ordinal)?.numa_node() as i32,
         // The chip; DMA-BUF, RDMA and fabric handles; expert scheduling and prefetch regions.
         93..=95 | 10020..=10022 if call.abi >= Abi::V7 => 0,
-        // What no device has: ECC, textures, virtual memory management and the like.
-        0..=63 | 65..=85 | 89 | 91 | 10012 | 10014 => 0,
+        // What no device has: ECC, virtual memory management and the like.
+        0..=63 | 65..=85 | 89 | 91 | 10012 => 0,
         _ => return unknown("device attribute", attribute),
     })
 }

@@ -54,8 +54,8 @@ exports!(
     }
 
     #[export(__hipRegisterVar, 4.2, no_status)]
-    #[export(__hipRegisterSurface, 4.2, no_status, limited("registers only the variable"))]
-    #[export(__hipRegisterTexture, 4.2, no_status, limited("registers only the variable"))]
+    #[export(__hipRegisterSurface, 4.2, no_status)]
+    #[export(__hipRegisterTexture, 4.2, no_status)]
     fn variable(_: Call, binary: Handle<FatBinary>, shadow: Address, name: Text) -> Result<()> {
         registry::register_variable(binary, shadow, name.get()?)
     }

@@ -22,6 +22,7 @@ mod device;
 mod graph;
 mod launch;
 mod memory;
+mod texture;
 
 pub use abi7::*;
 pub use copy::*;
@@ -29,6 +30,7 @@ pub use device::*;
 pub use graph::*;
 pub use launch::*;
 pub use memory::*;
+pub use texture::*;
 
 #[cfg(test)]
 struct Layout {
@@ -73,7 +75,9 @@ mod tests {
             writeln!(source, "static_assert(sizeof({name}) == {bytes});").unwrap();
         }
         for Layout { name, bytes, fields } in
-            [copy::LAYOUTS, device::LAYOUTS, graph::LAYOUTS, launch::LAYOUTS, memory::LAYOUTS].into_iter().flatten()
+            [copy::LAYOUTS, device::LAYOUTS, graph::LAYOUTS, launch::LAYOUTS, memory::LAYOUTS, texture::LAYOUTS]
+                .into_iter()
+                .flatten()
         {
             let Some(name) = name_in(abi, name) else { continue };
             writeln!(source, "static_assert(sizeof({name}) == {bytes});").unwrap();

@@ -8,6 +8,7 @@ mod heap;
 mod place;
 mod pool;
 mod reservation;
+mod run;
 mod table;
 
 use std::sync::Arc;
@@ -15,13 +16,14 @@ use std::sync::Arc;
 use anyhip_device::{Address, MemoryKind, MemoryUsage};
 
 pub use advice::{Advice, Hints, Location, advise, check_range, hints};
-pub use array::{Array, ArrayShape, Channel};
+pub use array::{Array, ArrayShape, Channel, Mipmap, Texel};
 pub use copy::{Copy, Direction};
 pub use fill::Fill;
 pub(crate) use heap::{Block, Heap, sizes_that_suit};
 pub use place::Place;
 pub use pool::{Pool, Pools, Reuse, Usage};
 pub use reservation::{GraphMemory, Reservation};
+pub use run::Run;
 pub use table::{Allocation, Origin, find, set_synchronous};
 pub(crate) use table::{Backing, Listed};
 
@@ -127,6 +129,7 @@ pub(crate) fn free_all(device: &'static Device) {
             Backing::Borrowed => allocation.unpin(),
         }
     }
+    crate::texture::destroy_all(device);
     Array::forget_all(device);
     device.pools.reset(device);
     device.heaps().iter().for_each(Heap::trim);

@@ -41,14 +41,21 @@ impl Place {
     pub(super) fn check(&self, extent: Extent) -> Result<Checked> {
         let Self { base, position: [x, y, z], pitch, rows, .. } = *self;
         require!(!base.is_null(), InvalidValue, "the memory's pointer is null");
-        let in_array = x.saturating_add(extent.width) <= pitch && y.saturating_add(extent.height) <= rows;
+        let array = self.array.find();
+        let in_array = array.as_ref().map(|array| array.extent()).is_some_and(|Extent { width, height, depth }| {
+            let ends = [(x, extent.width, width), (y, extent.height, height), (z, extent.depth, depth)];
+            ends.into_iter().all(|(start, length, size)| start.saturating_add(length) <= size)
+        });
         require!(self.array.is_null() || in_array, InvalidValue, "the copy runs past the edge of the array");
         require!(extent.width <= pitch, InvalidPitchValue, "the width {} is above the pitch {pitch}", extent.width);
         let is_volume = extent.depth > 1 || z > 0;
         let rows_fit = !is_volume || y.saturating_add(extent.height) <= rows;
         require!(rows_fit, InvalidValue, "{} rows from row {y} do not fit in a slice of {rows}", extent.height);
 
-        let slice_pitch = pitch.saturating_mul(if is_volume { rows } else { extent.height });
+        let slice_pitch = match array {
+            Some(array) if is_volume => array.storage.layout.slice_bytes(),
+            _ => pitch.saturating_mul(if is_volume { rows } else { extent.height }),
+        };
         let offset =
             |x: u64, y: u64, z: u64| x.checked_add(y.checked_mul(pitch)?)?.checked_add(z.checked_mul(slice_pitch)?);
         let range = offset(x, y, z).zip(offset(extent.width, extent.height - 1, extent.depth - 1));

@@ -15,7 +15,7 @@ use crate::{Device, Result, Status};
 pub enum Origin {
     Allocated,
     Registered,
-    /// A module's image, a managed variable, or what a kernel allocated.
+    /// A module's image, a managed variable, a texture's descriptors, or what a kernel allocated.
     Module,
     Graph,
 }
