@@ -5,6 +5,8 @@ mod ggml;
 mod gtest;
 mod jobs;
 mod record;
+mod rocblas;
+mod sample;
 mod suite;
 
 use std::{
@@ -12,18 +14,23 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
     num::NonZero,
     path::Path,
-    process::Command,
     sync::Mutex,
     time::Duration,
 };
 
-use anyhip_toolchain::{Engine, paths};
+use anyhip_toolchain::paths;
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use self::record::{Record, Verdict};
 pub use self::suite::Suite;
+use self::{
+    record::{Record, Verdict},
+    sample::Sample,
+};
 use crate::{EngineOption, Profile, Purpose, dist, setup};
+
+/// So that the jobs end at about the same time.
+const BATCHES_PER_JOB: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -37,14 +44,10 @@ pub struct Options {
     #[arg(long, value_name = "TEXT")]
     program: Vec<String>,
     /// Only the cases that this GoogleTest filter selects; for ggml, these operations, with commas between
-    #[arg(long)]
+    #[arg(long, allow_hyphen_values = true)]
     filter: Option<String>,
-    /// Run about this percentage of each program's cases
-    #[arg(long, value_name = "PERCENT", default_value_t = 100.0)]
-    sample: f64,
-    /// Chooses the sample
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
+    #[command(flatten)]
+    sample: Sample,
     /// Seconds allowed for one case
     #[arg(long, value_name = "SECONDS", default_value_t = 120)]
     time_limit: u64,
@@ -69,54 +72,54 @@ pub fn is_chosen(program: &Path, parts: &[String]) -> bool {
     parts.is_empty() || parts.iter().any(|part| name(program).contains(part))
 }
 
-impl Options {
-    fn command(&self, root: &Path, program: &Path, engine: Engine) -> Command {
-        let mut command = self.suite.command(root, program, engine);
-        command.env("ANYHIP_ARCH", &self.arch).args(&self.arguments);
-        command
-    }
-
-    /// A case's fate depends only on its name and the seed, so a larger sample holds a smaller one.
-    fn samples(&self, program: &str, case: &str) -> bool {
-        let mut hasher = DefaultHasher::new();
-        (self.seed, program, case).hash(&mut hasher);
-        (hasher.finish() % 1_000_000) < (self.sample * 10_000.0) as u64
-    }
-}
-
 pub fn run(options: &Options) -> Result<()> {
     setup::run(Purpose::Build)?;
     dist::build(options.profile, &paths::dist())?;
     let (root, engine) = (options.suite.install()?, options.engine.get());
     let (harness, filter) = (options.suite.harness(), options.filter.as_deref().or(options.suite.usual_filter()));
+    let mut run_name = format!("{}-{}-{}", options.suite.packages()[0], engine.name(), options.arch);
+
+    let (mut data, sampled_data) = (options.suite.data(&root), tempfile::NamedTempFile::new()?);
+    if let Some(data) = data.as_mut().filter(|_| !options.sample.is_whole()) {
+        rocblas::write_sample(data, options.sample, sampled_data.path())?;
+        *data = sampled_data.path().into();
+        // Cases that would share a name are numbered, so a name means one case only within a sample.
+        run_name += &format!("-{}", options.sample.label());
+    }
+    let command = |program: &Path| {
+        let mut command = options.suite.command(&root, program, engine);
+        command.args(data.iter().flat_map(|data| [Path::new("--data"), data]));
+        command.env("ANYHIP_ARCH", &options.arch).args(&options.arguments);
+        command
+    };
 
     let mut chosen = Vec::new();
     for program in options.suite.programs(&root)?.into_iter().filter(|it| is_chosen(it, &options.program)) {
-        let mut cases = harness.list(options.command(&root, &program, engine), filter)?;
-        cases.retain(|case| options.samples(&name(&program), case));
+        let mut cases = harness.list(command(&program), filter)?;
+        cases.retain(|case| data.is_some() || options.sample.holds((name(&program), case)));
         chosen.push((program, cases));
     }
     let total = chosen.iter().map(|(_, cases)| cases.len()).sum::<usize>();
     ensure!(total > 0, "no case is selected");
 
-    let run_name = format!("{}-{}-{}.jsonl", options.suite.packages()[0], engine.name(), options.arch);
-    let record = Record::open(&paths::target().join("suites").join(run_name), build()?, options.retry)?;
+    let record = Record::open(&paths::target().join("suites").join(run_name + ".jsonl"), build()?, options.retry)?;
     let bar = ProgressBar::new(total as u64);
     bar.set_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")?);
     let mut batches = Vec::new();
     for (program, cases) in &chosen {
         let left: Vec<_> = cases.iter().filter(|case| record.verdict(&name(program), case).is_none()).collect();
         bar.inc((cases.len() - left.len()) as u64);
-        let share = total.div_ceil(options.jobs.get()).min(harness.cases_per_process());
-        batches.extend(left.chunks(share).map(|batch| (program, batch.to_vec())));
+        let share = total.div_ceil(BATCHES_PER_JOB * options.jobs.get()).min(harness.cases_per_process());
+        for alike in <[Vec<_>; 2]>::from(left.into_iter().partition(|case| harness.needs_slow_set_up(case))) {
+            batches.extend(alike.chunks(share).map(|batch| (program, batch.to_vec())));
+        }
     }
     let (shared, limit) = (Mutex::new(record), Duration::from_secs(options.time_limit));
     let record = || shared.lock().expect("no job panics");
     jobs::run(options.jobs, batches, |(program, cases)| {
         let program_name = name(program);
         bar.set_message(program_name.clone());
-        let command = || options.command(&root, program, engine);
-        let launches = driver::run(harness, &command, &cases, limit, &mut |result| {
+        let launches = driver::run(harness, &|| command(program), &cases, limit, &mut |result| {
             bar.inc(1);
             if !matches!(result.verdict, Verdict::Pass | Verdict::Skipped) {
                 let cause = result.output.lines().find(|line| line.starts_with("anyhip: ")).unwrap_or_default();

@@ -35,6 +35,11 @@ pub enum Event<'a> {
 pub trait Harness: Sync {
     fn cases_per_process(&self) -> usize;
 
+    /// Whether the first such case in a process is slow to start, so that they are best run together.
+    fn needs_slow_set_up(&self, _case: &str) -> bool {
+        false
+    }
+
     /// If it does not say that a case has [started](Event::Started), it runs them in the order of its list.
     fn announces_cases(&self) -> bool;
 

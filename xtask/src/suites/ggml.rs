@@ -28,6 +28,11 @@ impl Harness for BackendOps {
         200
     }
 
+    /// It takes seconds to compute the tables with which it quantises to these types.
+    fn needs_slow_set_up(&self, case: &str) -> bool {
+        ["=iq1_", "=iq2_"].iter().any(|ty| case.contains(ty))
+    }
+
     fn announces_cases(&self) -> bool {
         false
     }

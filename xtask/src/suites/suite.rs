@@ -41,7 +41,17 @@ impl Suite {
 
     /// The cases to run when the user names none.
     pub fn usual_filter(self) -> Option<&'static str> {
-        matches!(self, Self::Rocblas).then_some("*quick*-*known_bug*")
+        match self {
+            Self::Rocblas => Some("*quick*-*known_bug*"),
+            // These compare with an earlier run's database, and skip themselves without one.
+            Self::Rocfft => Some("-*bitwise_repro_test*"),
+            _ => None,
+        }
+    }
+
+    /// The file that its cases are read from, if they are not in its programs.
+    pub fn data(self, root: &Path) -> Option<PathBuf> {
+        matches!(self, Self::Rocblas).then(|| root.join("usr/share/librocblas4-tests/data/rocblas_gtest.data"))
     }
 
     /// Where the packages and their libraries are unpacked, below the downloads or a pack's root.
@@ -84,11 +94,15 @@ impl Suite {
         command.arg(program);
         match self {
             Self::Rocrand | Self::Rocprim => &mut command,
-            Self::Rocblas => (command.env("GTEST_LISTENER", "PASS_LINE_IN_LOG"))
-                .arg("--data")
-                .arg(root.join("usr/share/librocblas4-tests/data/rocblas_gtest.data")),
-            // The seed decides which cases exist. Its helper process would start under the system's loader.
-            Self::Rocfft => command.args(["--seed", "1"]).env("ROCFFT_RTC_PROCESS", "0"),
+            Self::Rocblas => command.env("GTEST_LISTENER", "PASS_LINE_IN_LOG"),
+            Self::Rocfft => command
+                // The seed decides which cases exist.
+                .args(["--seed", "1"])
+                // It would count a failed call as a skipped case. It does skip those that need over 4 GiB.
+                .args(["--skip_runtime_fails", "0", "--R", "4", "--V", "4"])
+                // Its helper process would start under the system's loader.
+                .env("ROCFFT_RTC_PROCESS", "0")
+                .env("ROCFFT_RTC_CACHE_PATH", paths::target().join("suites/rocfft-kernels.db")),
             // It looks for its back ends in the current folder.
             Self::Ggml => command.current_dir(libraries.join("ggml/backends0")),
         };
