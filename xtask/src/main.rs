@@ -10,6 +10,7 @@ mod demo;
 mod dist;
 mod fuzz;
 mod pack;
+mod package;
 mod setup;
 mod sonames;
 mod stress;
@@ -37,13 +38,21 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         filter: Vec<String>,
     },
-    /// Build a relocatable anyhip in dist/
-    Dist(Profile),
+    /// Build a relocatable anyhip in dist/, and a tarball and a .deb of it in target/packages/
+    Dist {
+        #[command(flatten)]
+        profile: Profile,
+        /// Make only dist/, as --dev does
+        #[arg(long)]
+        no_packages: bool,
+    },
+    /// Build anyhip and install it for this user
+    Install(package::InstallOptions),
     /// Measure anyhip beside other runtimes
     Bench(bench::Options),
     /// Run a library's own tests, as Debian built them for AMD GPUs
     Suites(suites::Options),
-    /// Compare generated kernels between the host and every engine
+    /// Compare generated kernels between the host and every engine, or fuzz the parsers
     Fuzz(fuzz::Options),
     /// Make random calls from many threads, and exit with work pending many times
     Stress(stress::Options),
@@ -69,7 +78,10 @@ impl EngineOption {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Test { filter } => test::run(&filter),
-        Task::Dist(profile) => setup::run(Purpose::Build).and_then(|()| dist::build(profile, &paths::dist())),
+        Task::Dist { profile, no_packages } => (setup::run(Purpose::Build)
+            .and_then(|()| dist::build(profile, &paths::dist())))
+        .and_then(|()| if profile.dev || no_packages { Ok(()) } else { package::write_archives() }),
+        Task::Install(options) => package::install(&options),
         Task::Demo(profile) => demo::run(profile),
         Task::Bench(options) => bench::run(&options),
         Task::Suites(options) => suites::run(&options),

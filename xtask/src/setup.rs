@@ -61,6 +61,10 @@ pub fn run(purpose: Purpose) -> Result<()> {
     Ok(())
 }
 
+pub fn is_root() -> bool {
+    fs::metadata("/proc/self").is_ok_and(|process| process.uid() == 0)
+}
+
 fn works(command: &mut Command) -> bool {
     command.text().is_ok()
 }
@@ -102,7 +106,7 @@ fn install_packages(packages: &[&str]) -> Result<()> {
     }
     let list = packages.join(" ");
     let advice = || format!("install these Debian packages, or your system's equivalents, and try again: {list}");
-    let is_root = fs::metadata("/proc/self").is_ok_and(|process| process.uid() == 0);
+    let is_root = is_root();
     ensure!(find_program("apt-get").is_some() && (is_root || find_program("sudo").is_some()), advice());
     let apt = || {
         let mut command = Command::new(if is_root { "env" } else { "sudo" });
