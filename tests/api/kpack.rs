@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhip_tests::{Build, Context, Engine, Result, Run, Trial, ensure, once};
 
-#[path = "../../crates/code-object/tests/reading/kpack_writer.rs"]
+#[path = "../../fuzz/src/kpack/writer.rs"]
 mod writer;
 
 /// Moves the code of a program with one translation unit into archives in the folder `.kpack`, beside `bin`.

@@ -46,6 +46,7 @@ impl Bundle {
             Format::Compressed => {
                 let header = compressed::Header::read(&mut &bytes[..])?;
                 bytes = first(&bytes, header.total_bytes.unwrap_or(bytes.len() as u64))?;
+                limits::check_expansion(header.plain_bytes, bytes.len() as u64)?;
                 compression = Some(header);
                 contents(&mut header.decoder(&bytes[header.length..])?)?.0
             }
@@ -174,6 +175,7 @@ pub(crate) fn field<const N: usize>(reader: &mut impl Read) -> Result<[u8; N]> {
 pub(crate) fn damaged(error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::UnexpectedEof => Error::damaged("bundle", "it is cut short"),
+        io::ErrorKind::OutOfMemory => Error::OutOfMemory,
         _ => Error::damaged("bundle", error),
     }
 }

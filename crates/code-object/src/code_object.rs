@@ -42,6 +42,14 @@ impl CodeObject {
         })
     }
 
+    /// The same code in memory of its own.
+    pub fn copied(&self) -> Result<Self> {
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(self.bytes.len()).map_err(|_| Error::OutOfMemory)?;
+        bytes.extend_from_slice(&self.bytes);
+        Self::parse(bytes)
+    }
+
     pub fn target(&self) -> Target {
         self.target
     }

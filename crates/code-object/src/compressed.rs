@@ -16,7 +16,7 @@ pub(crate) struct Header {
     pub length: usize,
     /// Bytes in the header and the stream. Version 1 does not record it.
     pub total_bytes: Option<u64>,
-    plain_bytes: u64,
+    pub plain_bytes: u64,
     method: Method,
 }
 

@@ -99,8 +99,10 @@ pub(crate) fn segments(bytes: &[u8]) -> Result<Vec<Segment>> {
 
 /// The MessagePack documents. Linking several objects of hand-written assembly gives one for each.
 pub(crate) fn metadata_notes(bytes: &[u8]) -> Result<Vec<&[u8]>> {
-    let mut documents = Vec::new();
-    for header in program_headers(bytes)? {
+    let (mut documents, mut unread) = (Vec::new(), bytes.len() as u64);
+    for header in program_headers(bytes)?.iter().filter(|header| header.p_type(LE) == elf::PT_NOTE) {
+        let overlap = || Error::damaged("code object", "its notes overlap, or lie outside the file");
+        unread = unread.checked_sub(header.p_filesz(LE)).ok_or_else(overlap)?;
         for note in header.notes(LE, bytes)?.into_iter().flatten() {
             let note = note?;
             if note.name() == b"AMDGPU" && note.n_type(LE).0 == NOTE_METADATA {

@@ -14,6 +14,8 @@ pub enum Error {
     Unsupported(String),
     #[error("{what} is {value}, above the limit of {limit}")]
     TooLarge { what: &'static str, value: u64, limit: u64 },
+    #[error("there is not enough memory for the code object")]
+    OutOfMemory,
     #[error("there is no code for {device}, only for: {}", available.join(", "))]
     NoCodeFor { device: Target, available: Vec<String> },
     #[error("there is no kernel named {0:?}")]

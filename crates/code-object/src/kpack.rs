@@ -52,6 +52,10 @@ fn damaged(cause: impl ToString) -> Error {
     Error::damaged("kpack archive", cause)
 }
 
+fn unreadable(error: io::Error) -> Error {
+    crate::bundle::damaged(error).within("kpack archive")
+}
+
 fn field<const N: usize>(file: &mut impl Read) -> Result<[u8; N]> {
     crate::bundle::field(file).map_err(|error| error.within("kpack archive"))
 }
@@ -78,7 +82,7 @@ impl Archive {
         let (index_at, end) = (u64::from_le_bytes(field(file)?), file.seek(SeekFrom::End(0)).map_err(damaged)?);
         limits::check("the size of a kpack archive's index", end.saturating_sub(index_at), limits::INDEX_BYTES)?;
         let mut index = Vec::new();
-        file.seek(SeekFrom::Start(index_at)).and_then(|_| file.read_to_end(&mut index)).map_err(damaged)?;
+        file.seek(SeekFrom::Start(index_at)).and_then(|_| file.read_to_end(&mut index)).map_err(unreadable)?;
 
         let (mut archive, mut frames_at) = (Self::default(), 0);
         let read = Cursor(&index).map(|key, value| match key {
@@ -122,6 +126,8 @@ impl Archive {
         let item = self.contents.get(name).into_iter().flatten().find(|item| item.target == target);
         let found = item.and_then(|item| Some((item.plain_bytes, *self.blobs.get(item.blob as usize)?)));
         let (plain_bytes, (offset, bytes)) = found.ok_or_else(|| damaged(format_args!("{name:?} has no data")))?;
+        let end = file.seek(SeekFrom::End(0)).map_err(damaged)?;
+        limits::check_expansion(plain_bytes, bytes.min(end.saturating_sub(offset)))?;
         let mut plain = Vec::new();
         let mut read = || -> io::Result<_> {
             file.seek(SeekFrom::Start(offset))?;
@@ -130,7 +136,7 @@ impl Archive {
                 if self.compressed { Box::new(zstd::Decoder::new(stored)?) } else { Box::new(stored) };
             decoder.take(plain_bytes).read_to_end(&mut plain)
         };
-        if read().map_err(damaged)? as u64 != plain_bytes {
+        if read().map_err(unreadable)? as u64 != plain_bytes {
             return Err(damaged(format_args!("{name:?} is cut short")));
         }
         Ok(plain.into())

@@ -63,6 +63,11 @@ pub fn mnemonics() -> Vec<&'static str> {
     table::mnemonics()
 }
 
+/// Whether this is an instruction that can be lifted, as LLVM prints it.
+pub fn is_instruction(text: &str) -> bool {
+    syntax::Instruction::parse(text, 0).is_ok()
+}
+
 fn with_program<T>(
     code: &CodeObject,
     kernel: &Kernel,

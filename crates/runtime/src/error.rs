@@ -74,6 +74,7 @@ impl From<anyhip_code_object::Error> for Error {
         use anyhip_code_object::Error::*;
         match &error {
             NoCodeFor { .. } => Status::NoBinaryForGpu.because(format_args!("{error}; set ANYHIP_ARCH to one of them")),
+            OutOfMemory => Status::OutOfMemory.because(error),
             NoKernel(_) => Status::NotFound.because(error),
             UndefinedSymbol(_) => Status::SharedObjectSymbolNotFound.because(error),
             _ => Status::InvalidImage.because(error),

@@ -37,4 +37,5 @@ pub use event::Event;
 pub use handle::{Handle, Object};
 pub use host::{Conversion, Host, Output};
 pub use runtime::Runtime;
+pub use services::printf;
 pub use status::Status;

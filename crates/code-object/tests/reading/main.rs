@@ -3,7 +3,6 @@
 mod bundles;
 mod damage;
 mod kernels;
-mod kpack_writer;
 mod targets;
 
 use std::{fmt::Debug, fs, path::PathBuf};

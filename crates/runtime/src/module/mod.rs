@@ -4,9 +4,9 @@ mod function;
 mod packed;
 pub mod registry;
 
-use std::fs;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
+use std::{fs, io};
 
 use anyhip_code_object::limits::CONTAINER_BYTES;
 use anyhip_code_object::{Bundle, Bytes, CodeObject, Kernel, KernelKind, Placed, SymbolKind};
@@ -76,7 +76,11 @@ impl Module {
     }
 
     pub fn load_file(device: &'static Device, path: &Path) -> Result<Handle<Self>> {
-        let unreadable = |error| Status::FileNotFound.because(format_args!("cannot read {path:?}: {error}"));
+        let unreadable = |error: io::Error| {
+            let status =
+                if error.kind() == io::ErrorKind::OutOfMemory { Status::OutOfMemory } else { Status::FileNotFound };
+            status.because(format_args!("cannot read {path:?}: {error}"))
+        };
         let found = fs::metadata(path).map_err(unreadable)?;
         require!(found.is_file() && found.len() <= CONTAINER_BYTES, InvalidImage, "{path:?} is not a file of GPU code");
         Self::load(device, fs::read(path).map_err(unreadable)?.into())
@@ -95,7 +99,7 @@ impl Module {
         let mut code = bundle.open_for(Runtime::get().target_given(Some(&bundle)))?;
         if !bundle.is_compressed() {
             // The program may free or unmap its bytes while a back end is still translating them.
-            code = CodeObject::parse(Bytes::copy_from_slice(code.bytes()))?;
+            code = code.copied()?;
         }
         let code = Arc::new(code);
         let loaded = device.backend.load(code.clone())?;

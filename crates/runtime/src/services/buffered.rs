@@ -54,7 +54,7 @@ impl Drop for PrintfBuffer {
 }
 
 /// Each record as the message that hostcall would have sent, up to the first that is damaged.
-fn messages<'a>(mut records: &'a [u8], formats: &'a [String]) -> impl Iterator<Item = Vec<u8>> + 'a {
+pub fn messages<'a>(mut records: &'a [u8], formats: &'a [String]) -> impl Iterator<Item = Vec<u8>> + 'a {
     std::iter::from_fn(move || {
         let control = u32::from_le_bytes(*records.first_chunk()?);
         let record;

@@ -1,7 +1,7 @@
 //! What kernels ask of the host while they run: `printf`, `assert`, `malloc` and calls to host functions.
 
 mod buffered;
-mod printf;
+pub mod printf;
 mod server;
 
 use std::sync::OnceLock;

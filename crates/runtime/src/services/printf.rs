@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString};
 
+pub use super::buffered::messages as buffered_messages;
 use crate::{Conversion, Host, Output, limits};
 
 /// Prints a whole message, and gives the number of bytes printed.
@@ -71,6 +72,16 @@ fn format(host: &dyn Host, mut reader: Reader<'_>, text: &mut Vec<u8>) -> Option
             b's' => Conversion::Text(reader.text()?),
             _ => return None,
         };
+        // C takes time and memory in proportion to a width or a precision, even when it has no room to print.
+        let is_too_large = |digits: &[u8]| {
+            digits
+                .iter()
+                .fold(0, |number: usize, digit| number.saturating_mul(10).saturating_add((digit - b'0').into()))
+                > limits::PRINTF_BYTES
+        };
+        if specification.split(|byte| !byte.is_ascii_digit()).any(is_too_large) {
+            return None;
+        }
         specification.push(conversion);
         host.format(&CString::new(specification).ok()?, value, text);
         if text.len() > limits::PRINTF_BYTES {
@@ -123,22 +134,10 @@ mod tests {
             ("%*.*Lf", &[-4, -1, 0], "<%-4f Float(0.0)>"),
             ("a%nb%ls", &[1, 0x6968], "ab<%s Text(\"hi\")>"),
             ("%d %1$s", &[1, 2], "<%d Integer(1)> "),
+            ("a%.*f", &[2_000_000_000, 0], "a"),
             ("%d and %d!", &[1], "<%d Integer(1)> and "),
         ] {
             assert_eq!(echo(&message(format, words)), expected);
-        }
-    }
-
-    #[test]
-    fn a_damaged_message_gives_no_dangerous_conversion() {
-        let whole = message("%*d %s %.*f %n %5lu", &[3, 1, 0x41, 2, 0, 0, 9]);
-        for (position, byte) in (0..whole.len()).flat_map(|position| (0..=255).map(move |byte| (position, byte))) {
-            let mut damaged = whole.clone();
-            damaged[position] = byte;
-            for shown in [echo(&damaged), echo(&damaged[..position])] {
-                let mut conversions = shown.split("<%").skip(1).filter_map(|rest| rest.split_once(" Integer"));
-                assert!(conversions.all(|(given, _)| !given.contains(['*', '$', 'n', 's'])), "{shown}");
-            }
         }
     }
 }
