@@ -1,15 +1,15 @@
 //! Votes and shuffles across the parts of a wave.
 
-use anyhip_ir::{Op, Value};
+use anyhip_ir::{Binary, Op, Value};
 
-use super::{shapes::Shape, values::Emitter};
-use crate::{
-    inputs::lane_constants,
-    writer::{I1, I32, Odds, Operand, Operands, Ty},
-};
+use super::{Vectors, values::Emitter};
+use crate::writer::{I1, I32, Odds, Operand, Operands, Ty};
+
+/// How many levels of a conjunction are tested apart.
+const CONJUNCTS: u32 = 4;
 
 impl Emitter<'_> {
-    pub fn cross_lane(&mut self, value: Value) -> Operands {
+    pub fn cross_lane(&self, value: Value) -> Operands {
         let (w, inst) = (self.w, &self.function[value]);
         let last_lane = u64::from(self.function.wave.lanes() - 1);
         let entry = |x, lane| w.extract(w.concatenate(&self.parts(x)), w.with("and", lane, last_lane));
@@ -22,7 +22,7 @@ impl Emitter<'_> {
                 entry(x, w.intrinsic(bits.ty, "cttz", &[bits, I1.constant(0)]))
             }
             (Op::LaneBit, &[mask]) => return self.lane_bits(self.scalar(mask)),
-            (Op::Shuffle, &[x, _]) if self.shapes.of(value) == Shape::Uniform => self.scalar(x),
+            (Op::Shuffle, &[x, _]) if self.shapes.is_uniform(value) => self.scalar(x),
             (Op::Shuffle, &[x, lane]) => return self.shuffle(x, lane),
             (op, _) => unreachable!("{op:?} crosses no lanes"),
         };
@@ -34,9 +34,10 @@ impl Emitter<'_> {
         self.w.cast("bitcast", self.flags(mask), Ty::int(self.lanes()))
     }
 
+    /// A bit for each lane of the window.
     pub fn ballot(&self, mask: Value) -> Operand {
-        let (w, ty) = (self.w, Ty::of(self.function.wave.mask_type()));
-        if self.shapes.of(mask) == Shape::Uniform {
+        let (w, ty) = (self.w, Ty::int(self.part_count() as u32 * self.lanes()));
+        if self.shapes.is_uniform(mask) {
             return w.select(self.scalar(mask), ty.constant(u64::MAX), ty.constant(0));
         }
         let placed = |(part, start)| w.with("shl", w.resize(self.part_bits(part), ty.bits()), start);
@@ -44,19 +45,33 @@ impl Emitter<'_> {
         parts.reduce(|x, y| w.binary("or", x, y)).expect("a wave has parts")
     }
 
+    /// Holds if some lane of the window is in the mask, and only if some lane of the wave is.
     pub fn any(&self, mask: Value) -> Operand {
         let on_vectors = || Operands::from_slice(&[self.w.nonzero(self.joined(mask, "or"))]);
-        if self.shapes.ramp(mask).is_none() {
+        if self.shapes.pattern(mask).is_none_or(|pattern| !pattern.is_flat()) {
             return on_vectors()[0];
         }
         let on_scalars = || Operands::from_slice(&[self.joined_bases(mask, "or")]);
         self.w.either(self.holds(mask), Odds::Likely, on_scalars, on_vectors)[0]
     }
 
-    /// Holds only if the mask has every lane, and nearly always then.
+    /// Holds only if the mask has every lane of the window, and nearly always then.
     pub fn is_full(&self, mask: Value) -> Operand {
-        if self.shapes.ramp(mask).is_some() {
-            return self.both(self.holds(mask), self.joined_bases(mask, "and"));
+        self.is_full_within(mask, CONJUNCTS)
+    }
+
+    fn is_full_within(&self, mask: Value, depth: u32) -> Operand {
+        let inst = &self.function[mask];
+        if let Some(constants) = self.shapes.constants(mask) {
+            return I1.constant(self.part_lanes().flatten().all(|lane| constants[lane] == 1).into());
+        }
+        // A guess's operands are always at hand.
+        let has_pattern = || self.is_at_hand(mask) && !inst.args.iter().all(|&arg| self.shapes.is_varying(arg));
+        if inst.op == Op::Binary(Binary::And) && depth > 0 && (self.shapes.is_guess(mask) || has_pattern()) {
+            return self.all(inst.args.iter().map(|&arg| self.is_full_within(arg, depth - 1)));
+        }
+        if !self.shapes.is_varying(mask) {
+            return self.always_less(mask).unwrap_or_else(|| self.all([self.holds(mask), self.joined_bases(mask, "and")]));
         }
         let bits = self.joined(mask, "and");
         self.w.compare("icmp eq", bits, bits.ty.constant(u64::MAX))
@@ -67,8 +82,8 @@ impl Emitter<'_> {
     }
 
     fn joined_bases(&self, mask: Value, op: &str) -> Operand {
-        let whole = self.shapes.ramp(mask).is_some_and(|ramp| ramp.whole);
-        self.bases(mask, whole).into_iter().reduce(|x, y| self.w.binary(op, x, y)).expect("a ramp has a base")
+        let run = self.shapes.pattern(mask).expect("only patterns have bases").run;
+        self.bases(mask, run).into_iter().reduce(|x, y| self.w.binary(op, x, y)).expect("a pattern has a base")
     }
 
     fn lane_bits(&self, bits: Operand) -> Operands {
@@ -78,21 +93,31 @@ impl Emitter<'_> {
             let shifted = w.splat(w.resize(w.with("lshr", bits, part * u64::from(self.lanes())), 32), self.lanes());
             self.mask(w.compare("icmp eq", w.binary("and", shifted, own), own))
         };
-        (0..self.part_count() as u64).map(part).collect()
+        self.window.clone().map(|number| part(number as u64)).collect()
     }
 
-    fn shuffle(&mut self, x: Value, lane: Value) -> Operands {
+    fn shuffle(&self, x: Value, lane: Value) -> Operands {
         let (w, count) = (self.w, u64::from(self.function.wave.lanes()));
-        if let Some(sources) = lane_constants(self.function, lane) {
-            let all = w.concatenate(&self.parts(x));
+        let (parts, lanes) = (self.parts(x), self.lanes() as usize);
+        if let Some(sources) = self.shapes.constants(lane) {
+            let all = w.concatenate(&parts);
             let part = |sources: &[u64]| w.shuffle(all, all, sources.iter().map(|lane| (lane % count) as u32));
-            return sources.chunks(self.lanes() as usize).map(part).collect();
+            return sources.chunks(lanes).map(part).collect();
         }
-        let table = self.spill(&self.parts(x));
-        let part = |lanes: Operand| {
-            let pointers = w.offset(table, w.with("shl", w.with("and", lanes, count - 1), 2));
-            self.gather(I32, pointers, lanes.ty.ints(1).constant(1))
-        };
-        self.parts(lane).into_iter().map(part).collect()
+        self.parts(lane).into_iter().map(|sources| self.permute(&parts, sources)).collect()
+    }
+
+    /// Each lane's pick among a power of two of vectors, by the low bits of `sources`.
+    fn permute(&self, vectors: &[Operand], sources: Operand) -> Operand {
+        let (w, ty) = (self.w, sources.ty);
+        match (self.vectors, vectors) {
+            (Vectors::Avx2, &[only]) => w.intrinsic(ty, "x86.avx2.permd", &[only, sources]),
+            (Vectors::Avx512, &[low, high]) => w.intrinsic(ty, "x86.avx512.vpermi2var.d.512", &[low, sources, high]),
+            _ => {
+                let (low, high) = vectors.split_at(vectors.len() / 2);
+                let is_high = w.nonzero(w.with("and", sources, low.len() as u64 * u64::from(self.lanes())));
+                w.select(is_high, self.permute(high, sources), self.permute(low, sources))
+            }
+        }
     }
 }

@@ -4,10 +4,12 @@
 
 mod addresses;
 mod cross_lane;
+mod gathers;
 mod guesses;
 mod link;
 mod matrix;
 mod memory;
+mod pieces;
 mod program;
 mod shapes;
 mod values;
@@ -45,6 +47,10 @@ enum Vectors {
 impl Vectors {
     fn lanes(self) -> u32 {
         if self == Vectors::Avx2 { 8 } else { 16 }
+    }
+
+    fn registers(self) -> usize {
+        if self == Vectors::Avx2 { 16 } else { 32 }
     }
 }
 

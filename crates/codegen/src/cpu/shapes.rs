@@ -1,51 +1,91 @@
-//! Finds integers that step evenly from lane to lane. They are computed as scalars, and make accesses contiguous.
+//! Finds values whose lanes differ by constants. They are computed as scalars, and turn gathers into plain accesses.
+
+use std::rc::Rc;
 
 use anyhip_ir::{
     Binary, Convert, Function, Input, Op, Type, Unary, Value,
     analysis::{Bits, KnownBits, Uniformity, reverse_postorder},
+    eval,
 };
 use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
 
-/// A guessed ramp is computed anew wherever it is needed as a vector, in at most this many operations.
-const GUESS_COST: u32 = 24;
+/// A guessed pattern is computed anew wherever it is needed as a vector, in at most this many operations.
+const GUESS_COST: u32 = 32;
+/// With fewer lanes to a base, scalars would be more work than vectors.
+const SHORTEST_RUN: u32 = 8;
+/// Offsets below this wrap at most once in a run.
+const GENTLE: u64 = 1 << 29;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Shape {
+#[derive(Clone, PartialEq)]
+enum Shape {
     Uniform,
-    Ramp(Ramp),
+    Pattern(Pattern),
     Varying,
 }
 
-/// `base + stride * lane`, wrapping. A boolean's stride is 0.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Ramp {
-    pub stride: i64,
-    /// One base serves the whole wave. Otherwise each part has its own, as when a wave spans rows of a workgroup.
-    pub whole: bool,
-    /// Zero if the ramp is proved. Otherwise it is a guess, tested at run time: that an index did not wrap, or that
-    /// a comparison or a clamp came out the same in every lane.
+/// The wave is cut into runs, each with a scalar base. A lane holds its run's base plus its own offset, wrapping.
+#[derive(Clone, PartialEq)]
+pub struct Pattern {
+    /// Lanes to a base: fewer than the wave has when, say, it spans rows of an image whose pitch is an argument.
+    pub run: u32,
+    /// For each lane of the wave. A run's first is 0.
+    pub offsets: Rc<[i64]>,
+    /// Zero if the pattern is proved. Otherwise it is a guess, tested at run time: that an index did not wrap, or
+    /// that a comparison or a clamp came out the same in every lane.
     cost: u32,
+    /// Whether this operation guesses, and not only its operands.
+    adds_guess: bool,
     base: Bits,
 }
 
-impl Ramp {
-    pub fn is_guess(self) -> bool {
+impl Pattern {
+    fn proved(run: u32, offsets: Rc<[i64]>, base: Bits) -> Self {
+        Self { run, offsets, cost: 0, adds_guess: false, base }
+    }
+
+    pub fn is_guess(&self) -> bool {
         self.cost > 0
+    }
+
+    pub fn is_flat(&self) -> bool {
+        self.offsets.iter().all(|&offset| offset == 0)
+    }
+
+    /// Each lane's value if the base's unknown bits were 0.
+    fn known_part(&self, ty: Type) -> impl Iterator<Item = u64> + Clone {
+        self.offsets.iter().map(move |&offset| self.base.certain.wrapping_add(offset as u64) & ty.ones())
+    }
+
+    fn unknown_bits(&self) -> u64 {
+        self.base.possible & !self.base.certain
+    }
+
+    /// The bits in which lanes of a run differ, if adding the offsets never carries into an unknown one.
+    fn lane_bits(&self, ty: Type) -> Option<u64> {
+        let changed = self.known_part(ty).fold(0, |all, lane| all | (lane ^ self.base.certain));
+        (changed & self.unknown_bits() == 0).then_some(changed)
     }
 }
 
+/// An operation's offsets, and whether they are its own guess.
+type Outcome = (Rc<[i64]>, bool);
+
 pub struct Shapes<'a> {
     function: &'a Function,
-    known: KnownBits,
+    pub known: KnownBits,
+    /// The lanes in a vector.
     part: u32,
+    zeros: Rc<[i64]>,
     shapes: SecondaryMap<Value, Option<Shape>>,
 }
 
 impl<'a> Shapes<'a> {
-    /// `part` is the number of lanes in a vector.
     pub fn new(function: &'a Function, part: u32) -> Self {
         let (order, uniformity) = (reverse_postorder(function), Uniformity::new(function));
-        let mut shapes = Self { function, known: KnownBits::new(function, &[]), part, shapes: SecondaryMap::new() };
+        let zeros = vec![0; function.wave.lanes() as usize].into();
+        let mut shapes =
+            Self { function, known: KnownBits::new(function, &[]), part, zeros, shapes: SecondaryMap::new() };
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for value in order.iter().flat_map(|&block| function[block].values()) {
@@ -54,136 +94,222 @@ impl<'a> Shapes<'a> {
                     true => Shape::Uniform,
                     false if !matches!(function[value].ty, Type::Bool | Type::B32 | Type::B64) => Shape::Varying,
                     false => if is_phi { shapes.of_phi(value) } else { shapes.of_operation(value) }
-                        .map_or(Shape::Varying, Shape::Ramp),
+                        .map_or(Shape::Varying, Shape::Pattern),
                 };
-                changed |= shapes.shapes[value].replace(shape) != Some(shape) && is_phi;
+                changed |= is_phi && shapes.shapes[value].as_ref() != Some(&shape);
+                shapes.shapes[value] = Some(shape);
             }
         }
         shapes
     }
 
-    pub fn of(&self, value: Value) -> Shape {
-        self.shapes[value].unwrap_or(Shape::Varying)
+    pub fn is_uniform(&self, value: Value) -> bool {
+        self.shapes[value] == Some(Shape::Uniform)
     }
 
-    /// A uniform value is a ramp too.
-    pub fn ramp(&self, value: Value) -> Option<Ramp> {
-        match self.of(value) {
-            Shape::Uniform => Some(Ramp { stride: 0, whole: true, cost: 0, base: self.known.get(value) }),
-            Shape::Ramp(ramp) => Some(ramp),
+    pub fn is_varying(&self, value: Value) -> bool {
+        matches!(self.shapes[value], None | Some(Shape::Varying))
+    }
+
+    pub fn is_guess(&self, value: Value) -> bool {
+        matches!(&self.shapes[value], Some(Shape::Pattern(pattern)) if pattern.is_guess())
+    }
+
+    pub fn adds_guess(&self, value: Value) -> bool {
+        self.pattern(value).is_some_and(|pattern| pattern.adds_guess)
+    }
+
+    /// A uniform value has one too.
+    pub fn pattern(&self, value: Value) -> Option<Pattern> {
+        match self.shapes[value].as_ref()? {
+            Shape::Uniform => Some(Pattern::proved(self.lanes(), self.zeros.clone(), self.known.get(value))),
+            Shape::Pattern(pattern) => Some(pattern.clone()),
             Shape::Varying => None,
         }
     }
 
-    /// The number of lanes that share a base.
-    pub fn span(&self, ramp: Ramp) -> u32 {
-        if ramp.whole { self.function.wave.lanes() } else { self.part }
+    /// Each lane's entry, if the value depends on nothing but the lane's number.
+    pub fn constants(&self, value: Value) -> Option<Vec<u64>> {
+        let pattern = self.pattern(value).filter(|it| it.run == self.lanes() && it.unknown_bits() == 0)?;
+        (!pattern.is_guess()).then(|| pattern.known_part(self.function[value].ty).collect())
     }
 
-    /// Whether the ramp may wrap, as a signed or as an unsigned number.
-    pub fn may_wrap(&self, value: Value, whole: bool) -> bool {
-        let Some(ramp) = self.viewed(value, whole) else { return true };
-        let top = self.function[value].ty.sign_bit();
-        ramp.stride != 0 && self.known.get(value).max >= top && self.lane_field(ramp).is_none_or(|field| field >= top)
+    /// Whether a run may wrap, as a signed or as an unsigned number.
+    pub fn may_wrap(&self, value: Value, run: u32) -> bool {
+        let Some(pattern) = self.viewed(value, run) else { return true };
+        let ty = self.function[value].ty;
+        let is_small = |bits: u64| bits < ty.sign_bit();
+        !(is_small(self.known.get(value).max) || pattern.lane_bits(ty).is_some_and(is_small))
     }
 
-    fn viewed(&self, value: Value, whole: bool) -> Option<Ramp> {
-        let (ramp, ty) = (self.ramp(value)?, self.function[value].ty);
-        if ramp.whole == whole {
-            return Some(ramp);
+    /// The value's pattern, cut into runs of this length.
+    pub fn viewed(&self, value: Value, run: u32) -> Option<Pattern> {
+        let (pattern, ty) = (self.pattern(value).filter(|it| it.run >= run)?, self.function[value].ty);
+        if pattern.run == run || pattern.is_flat() {
+            return Some(Pattern { run, ..pattern });
         }
-        let starts = (0..self.function.wave.lanes()).step_by(self.part as usize);
-        let offsets = starts.map(|lane| Bits::exactly(ramp.stride.wrapping_mul(lane.into()) as u64 & ty.ones()));
-        let base = Bits::binary(Binary::Add, ty, ramp.base, offsets.reduce(Bits::either)?);
-        ramp.whole.then_some(Ramp { whole, base, ..ramp })
+        let runs = pattern.offsets.chunks(run as usize);
+        let start = |run: &[i64]| Bits::binary(Binary::Add, ty, pattern.base, Bits::exactly(run[0] as u64 & ty.ones()));
+        let base = runs.clone().map(start).reduce(Bits::either)?;
+        let offsets = runs.flat_map(|run| run.iter().map(|offset| ty.signed(offset.wrapping_sub(run[0]) as u64)));
+        Some(Pattern { run, offsets: offsets.collect(), base, ..pattern })
     }
 
-    /// The bits that hold `stride * lane`, if adding that to the base never carries.
-    fn lane_field(&self, ramp: Ramp) -> Option<u64> {
-        let stride = u64::try_from(ramp.stride).ok().filter(|&stride| stride == 0 || stride.is_power_of_two())?;
-        stride.checked_mul((self.span(ramp) - 1).into()).filter(|field| ramp.base.possible & field == 0)
+    fn lanes(&self) -> u32 {
+        self.function.wave.lanes()
     }
 
-    fn of_phi(&self, phi: Value) -> Option<Ramp> {
+    /// The lengths of run that all these values allow, longest first.
+    fn common_runs(&self, values: &[Value]) -> Option<impl Iterator<Item = u32> + Clone + use<>> {
+        let longest = values.iter().try_fold(self.lanes(), |run, &value| Some(run.min(self.pattern(value)?.run)))?;
+        Some(std::iter::successors(Some(longest), |&run| (run > SHORTEST_RUN).then_some(run / 2)))
+    }
+
+    fn of_phi(&self, phi: Value) -> Option<Pattern> {
         let inst = &self.function[phi];
         let is_settled = |&arg: &Value| self.shapes[arg].is_some() && self.function[arg].op != Op::Undefined;
         let sources: Vec<Value> = inst.args.iter().copied().chain([phi]).filter(is_settled).collect();
-        let stride = self.ramp(*sources.first()?)?.stride;
-        let whole = sources.iter().all(|&source| self.ramp(source).is_some_and(|ramp| ramp.whole));
-        let mut zeros = 63;
-        for &source in &sources {
-            let ramp = self.viewed(source, whole).filter(|ramp| ramp.stride == stride && !ramp.is_guess())?;
-            zeros = zeros.min(ramp.base.low_zeros());
-        }
-        let base = Bits::binary(Binary::And, inst.ty, Bits::any(inst.ty), Bits::exactly(u64::MAX << zeros));
-        Some(Ramp { stride, whole, cost: 0, base })
+        self.common_runs(&sources)?.find_map(|run| {
+            let mut offsets = None;
+            let mut zeros = 63;
+            for &source in &sources {
+                let pattern = self.viewed(source, run).filter(|it| !it.is_guess())?;
+                (*offsets.get_or_insert(pattern.offsets.clone()) == pattern.offsets).then_some(())?;
+                zeros = zeros.min(pattern.base.low_zeros());
+            }
+            let base = Bits::any(inst.ty).multiple_of(zeros).both(self.known.get(phi));
+            Some(Pattern::proved(run, offsets?, base)).filter(|it| inst.ty != Type::Bool || it.is_flat())
+        })
     }
 
-    fn of_operation(&self, value: Value) -> Option<Ramp> {
-        self.over(value, true).or_else(|| self.over(value, false))
-    }
-
-    fn over(&self, value: Value, whole: bool) -> Option<Ramp> {
+    fn of_operation(&self, value: Value) -> Option<Pattern> {
         let inst = &self.function[value];
         if inst.op == Op::Input(Input::Lane) {
-            return Some(Ramp { stride: 1, whole: true, cost: 0, base: Bits::exactly(0) });
+            let offsets = (0..self.lanes().into()).collect();
+            return Some(Pattern::proved(self.lanes(), offsets, Bits::exactly(0)));
         }
-        let args: Vec<Ramp> = inst.args.iter().map(|&arg| self.viewed(arg, whole)).collect::<Option<_>>()?;
-        let (stride, constant) = (|index: usize| args[index].stride, || self.function.constant(inst.args[1]));
-        let disjoint = || self.known.get(inst.args[0]).possible & self.known.get(inst.args[1]).possible == 0;
-        // A whole wave of such steps wraps at most once.
-        let is_gentle = args.iter().all(|arg| arg.stride.unsigned_abs() < 1 << 24);
-        let mut guess = args.iter().any(|arg| arg.is_guess());
-        let stride = match inst.op {
-            Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Convert(_) | Op::Pack | Op::High
-                if args.iter().all(|arg| arg.stride == 0) =>
-            {
-                0
-            }
-            Op::Binary(Binary::Add) => stride(0).wrapping_add(stride(1)),
-            Op::Binary(Binary::Or | Binary::Xor) if disjoint() => stride(0).wrapping_add(stride(1)),
-            Op::Binary(Binary::Sub) => stride(0).wrapping_sub(stride(1)),
-            Op::Binary(Binary::Mul) => stride(0).wrapping_mul(constant()? as i64),
-            Op::Binary(Binary::Shl) => stride(0).wrapping_shl(constant()? as u32 % inst.ty.bits()),
-            Op::Binary(Binary::And) => match (self.lane_field(args[0])?, constant()?) {
-                (field, kept) if field & kept == field => stride(0),
-                (field, kept) => (field & kept == 0).then_some(0)?,
+        if inst.op == Op::LaneBit {
+            let mask = self.function.constant(inst.args[0])?;
+            let offsets = (0..self.lanes()).map(|lane| Type::Bool.signed((mask >> lane ^ mask) & 1)).collect();
+            return Some(Pattern::proved(self.lanes(), offsets, Bits::exactly(mask & 1)));
+        }
+        let mut found = self.common_runs(&inst.args)?.filter_map(|run| self.over(value, run));
+        let first = found.next()?;
+        // Shorter runs are worth a proof, but for a comparison, which takes one test for each.
+        let wants_proof = first.adds_guess && inst.ty != Type::Bool;
+        Some(wants_proof.then(|| found.find(|other| !other.adds_guess)).flatten().unwrap_or(first))
+    }
+
+    fn over(&self, value: Value, run: u32) -> Option<Pattern> {
+        let inst = &self.function[value];
+        let args: SmallVec<[Pattern; 3]> = inst.args.iter().map(|&arg| self.viewed(arg, run)).collect::<Option<_>>()?;
+        let is_lane_wise =
+            matches!(inst.op, Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Convert(_) | Op::Pack | Op::High);
+        // Floats are rarely addresses, and a short run's scalar is no quicker than the vector.
+        if !(is_lane_wise || inst.op == Op::Select) || (run < self.part && is_float(inst.op)) {
+            return None;
+        }
+        let (offsets, guesses) = match args.iter().all(Pattern::is_flat) {
+            true => (self.zeros.clone(), false),
+            false => match self.linear(value, &args).or_else(|| self.evaluated(value, &args)) {
+                Some(offsets) => (offsets, false),
+                None => self.guessed(value, &args)?,
             },
-            Op::Binary(Binary::ShrU | Binary::ShrS) => {
-                let field = self.lane_field(args[0]).filter(|&field| field < inst.ty.sign_bit())?;
-                let count = constant()? as u32 % inst.ty.bits();
-                (field >> count == 0 || field.trailing_zeros() >= count).then(|| stride(0) >> count)?
-            }
-            Op::Unary(Unary::Not) => stride(0).wrapping_neg(),
-            Op::Convert(Convert::Truncate) => stride(0),
-            Op::Convert(Convert::ZeroExtend | Convert::SignExtend) if is_gentle => {
-                guess |= self.may_wrap(inst.args[0], whole);
-                stride(0)
-            }
-            Op::Select if stride(1) == stride(2) => stride(1),
-            Op::Select if stride(1) == 0 || stride(2) == 0 => {
-                guess = true;
-                stride(1) | stride(2)
-            }
-            Op::Binary(Binary::MinU | Binary::MinS | Binary::MaxU | Binary::MaxS)
-                if is_gentle && stride(0) * stride(1) == 0 =>
-            {
-                guess = true;
-                stride(0) | stride(1)
-            }
-            Op::High if is_gentle && inst.ty == Type::B32 => {
-                guess = true;
-                0
-            }
-            Op::Compare(_) if is_gentle && stride(0) != stride(1) => {
-                guess = true;
-                0
-            }
-            _ => return None,
         };
-        let cost = if guess { args.iter().map(|arg| arg.cost).sum::<u32>() + 1 } else { 0 };
+        let inherited: u32 = args.iter().map(|arg| arg.cost).sum();
+        let cost = if guesses || inherited > 0 { inherited + 1 } else { 0 };
         let base_of = |arg| args[inst.args.iter().position(|&other| other == arg).unwrap_or(0)].base;
-        let base = Bits::of(self.function, inst.op, inst.ty, &inst.args, base_of);
-        (cost <= GUESS_COST).then_some(Ramp { stride: inst.ty.signed(stride as u64), whole, cost, base })
+        let constants: Option<SmallVec<[u64; 3]>> = args.iter().map(|arg| arg.base.value()).collect();
+        let base = match constants.and_then(|bases| self.evaluate(value, &bases)) {
+            Some(bits) => Bits::exactly(bits),
+            None => Bits::of(self.function, inst.op, inst.ty, &inst.args, base_of),
+        };
+        let pattern = Pattern { run, offsets, cost, adds_guess: guesses, base };
+        let is_constant = run == self.lanes() && cost == 0 && base.value().is_some();
+        (cost <= GUESS_COST && (inst.ty != Type::Bool || is_constant || pattern.is_flat())).then_some(pattern)
+    }
+
+    fn evaluate(&self, value: Value, args: &[u64]) -> Option<u64> {
+        let inst = &self.function[value];
+        eval::lane(inst.op, inst.ty, self.function[inst.args[0]].ty, args)
+    }
+
+    /// Operations that act on bases and offsets separately.
+    fn linear(&self, value: Value, args: &[Pattern]) -> Option<Rc<[i64]>> {
+        let inst = &self.function[value];
+        let each = |offset: &dyn Fn(i64, i64) -> i64| {
+            let pairs = args[0].offsets.iter().zip(args[args.len() - 1].offsets.iter());
+            Some(pairs.map(|(&x, &y)| inst.ty.signed(offset(x, y) as u64)).collect())
+        };
+        let disjoint = || self.known.get(inst.args[0]).possible & self.known.get(inst.args[1]).possible == 0;
+        let constant = || self.function.constant(inst.args[1]);
+        match inst.op {
+            Op::Binary(Binary::Add) => each(&i64::wrapping_add),
+            Op::Binary(Binary::Or | Binary::Xor) if disjoint() => each(&i64::wrapping_add),
+            Op::Binary(Binary::Sub) => each(&i64::wrapping_sub),
+            Op::Binary(Binary::Mul) => constant().and_then(|by| each(&|x, _| x.wrapping_mul(by as i64))),
+            Op::Binary(Binary::Shl) => constant().and_then(|by| each(&|x, _| x << (by % u64::from(inst.ty.bits())))),
+            Op::Unary(Unary::Not) => each(&|x, _| x.wrapping_neg()),
+            Op::Convert(Convert::Truncate) => each(&|x, _| x),
+            Op::Select if args[0].is_flat() && args[1].offsets == args[2].offsets => Some(args[1].offsets.clone()),
+            _ => None,
+        }
+    }
+
+    /// Where the bases' unknown bits cannot change how lanes differ, any value of them shows it.
+    fn evaluated(&self, value: Value, args: &[Pattern]) -> Option<Rc<[i64]>> {
+        let inst = &self.function[value];
+        let ty = |index: usize| self.function[inst.args[index]].ty;
+        let lane_bits = |index: usize| args[index].lane_bits(ty(index));
+        let is_exact = |arg: &Pattern| arg.unknown_bits() == 0;
+        let is_independent = match inst.op {
+            _ if args.iter().all(is_exact) => true,
+            Op::Binary(Binary::And | Binary::Or | Binary::Xor) => {
+                (lane_bits(0)? | lane_bits(1)?) & (args[0].unknown_bits() | args[1].unknown_bits()) == 0
+            }
+            Op::Binary(Binary::ShrU | Binary::ShrS) => lane_bits(0).is_some() && is_exact(&args[1]) && args[1].is_flat(),
+            Op::Convert(Convert::ZeroExtend | Convert::SignExtend) | Op::High | Op::Pack => {
+                (0..args.len()).all(|index| lane_bits(index).is_some())
+            }
+            _ => false,
+        };
+        is_independent.then_some(())?;
+        let mut lanes: SmallVec<[_; 3]> = (0..args.len()).map(|index| args[index].known_part(ty(index))).collect();
+        let mut next = || self.evaluate(value, &lanes.iter_mut().map(Iterator::next).collect::<Option<SmallVec<[_; 3]>>>()?);
+        let results: Vec<u64> = std::iter::from_fn(&mut next).collect();
+        let first = *results.first()?;
+        Some(results.into_iter().map(|result| inst.ty.signed(result.wrapping_sub(first))).collect())
+    }
+
+    /// [`super::guesses`] has the test for each.
+    fn guessed(&self, value: Value, args: &[Pattern]) -> Option<Outcome> {
+        let inst = &self.function[value];
+        args.iter().all(|arg| arg.offsets.iter().all(|offset| offset.unsigned_abs() < GENTLE)).then_some(())?;
+        let uneven = |x: &Pattern, y: &Pattern| match (x.is_flat(), y.is_flat()) {
+            (true, _) => Some((y.offsets.clone(), true)),
+            (_, true) => Some((x.offsets.clone(), true)),
+            _ => None,
+        };
+        match inst.op {
+            _ if self.function[inst.args[0]].ty == Type::Bool && !args[0].is_flat() => None,
+            Op::Convert(Convert::ZeroExtend | Convert::SignExtend) => {
+                Some((args[0].offsets.clone(), self.may_wrap(inst.args[0], args[0].run)))
+            }
+            Op::Select if inst.ty != Type::Bool => uneven(&args[1], &args[2]),
+            Op::Binary(Binary::MinU | Binary::MinS | Binary::MaxU | Binary::MaxS) => uneven(&args[0], &args[1]),
+            Op::High if inst.ty == Type::B32 => Some((self.zeros.clone(), true)),
+            Op::Compare(_) => Some((self.zeros.clone(), true)),
+            _ => None,
+        }
+    }
+}
+
+fn is_float(op: Op) -> bool {
+    use {Binary::*, Convert::*, Unary::*};
+    match op {
+        Op::Unary(op) => matches!(op, FNeg | FAbs | Sqrt | Floor | Ceil | Trunc | RoundEven),
+        Op::Binary(op) => matches!(op, FAdd | FSub | FMul | FDiv | FMin | FMax),
+        Op::Convert(op) => !matches!(op, ZeroExtend | SignExtend | Truncate),
+        _ => false,
     }
 }

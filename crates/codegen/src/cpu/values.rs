@@ -1,15 +1,14 @@
 //! How each value of a wave is held in LLVM, and the lane-wise operations on them.
 //!
-//! A uniform value is one scalar and a varying one a vector for each part. A ramp is its bases, followed for a guess
-//! by whether it holds. Booleans that vary are masks in the CPU's own form.
+//! A uniform value is one scalar and a varying one a vector for each part. A pattern is its bases, followed for a
+//! guess by whether it holds. Booleans that vary are masks in the CPU's own form.
+
+use std::ops::Range;
 
 use anyhip_ir::{Block, Function, Input, Op, Product, Type, Value, analysis::Liveness, launch::Dispatch};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-use super::{
-    Vectors,
-    shapes::{Ramp, Shape, Shapes},
-};
+use super::{Vectors, shapes::Shapes};
 use crate::{
     arithmetic::Arithmetic,
     inputs::dispatch_field,
@@ -24,6 +23,8 @@ pub struct Emitter<'a> {
     pub shapes: Shapes<'a>,
     pub vectors: Vectors,
     pub block: Block,
+    /// The parts for which vectors are being computed. Scalars are always the whole wave's.
+    pub window: Range<usize>,
     /// The running wave's number, saved values and scratch.
     pub wave: Operand,
     pub saved: Operand,
@@ -33,14 +34,16 @@ pub struct Emitter<'a> {
     pub buffers: Vec<Operand>,
     /// Loads that are read as 64-bit values.
     pub wide_loads: EntitySet<Value>,
+    /// Values that are operands of others.
+    pub used: EntitySet<Value>,
     /// The kinds of matrix product so far, each with the stack array for its operands.
     pub products: Vec<(Product, Operand)>,
+    pub homes: SecondaryMap<Value, Block>,
     waits: bool,
-    homes: SecondaryMap<Value, Block>,
     held: SecondaryMap<Value, Operands>,
     /// Values that live while other waves run, and so are written to the wave's own memory where they are defined.
     outliving: EntitySet<Value>,
-    slots: SecondaryMap<Value, u32>,
+    slots: SecondaryMap<Value, Option<u32>>,
 }
 
 impl<'a> Emitter<'a> {
@@ -52,18 +55,22 @@ impl<'a> Emitter<'a> {
             let liveness = Liveness::of(function, |value, keep| sources(function, &shapes, value, keep));
             outliving.extend(resumed.iter().flat_map(|&block| liveness.live_in(block)).copied());
         }
+        let mut used = EntitySet::new();
+        used.extend(function.values().flat_map(|value| function[value].args.iter().copied()));
         Self {
             w,
             function,
             shapes,
             vectors,
             block: Function::ENTRY,
+            window: 0..(function.wave.lanes() / vectors.lanes()) as usize,
             wave: w.declare(I32),
             saved: w.declare(PTR),
             scratch: w.declare(PTR),
             saved_bytes: header_bytes,
             buffers: Vec::new(),
             wide_loads: super::memory::wide_loads(function),
+            used,
             products: Vec::new(),
             waits: !resumed.is_empty(),
             homes: function.homes(),
@@ -82,40 +89,63 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn part_count(&self) -> usize {
+        self.window.len()
+    }
+
+    pub fn parts_in_wave(&self) -> usize {
         (self.function.wave.lanes() / self.lanes()) as usize
+    }
+
+    /// The lanes of each part.
+    pub fn part_lanes(&self) -> impl Iterator<Item = Range<usize>> + Clone + use<> {
+        let lanes = self.lanes() as usize;
+        self.window.clone().map(move |part| part * lanes..(part + 1) * lanes)
     }
 
     /// The types of what holds a phi.
     pub fn layout(&self, phi: Value) -> Vec<Ty> {
         let ty = self.function[phi].ty;
-        match self.shapes.ramp(phi) {
-            Some(ramp) => vec![Ty::of(ty); self.base_count(ramp)],
-            None if ty == Type::Bool => vec![self.mask_type(); self.part_count()],
-            None => vec![Ty::of(ty).vector(self.lanes()); self.part_count()],
+        match self.shapes.pattern(phi) {
+            Some(pattern) => vec![Ty::of(ty); self.run_count(pattern.run)],
+            None if ty == Type::Bool => vec![self.mask_type(); self.parts_in_wave()],
+            None => vec![Ty::of(ty).vector(self.lanes()); self.parts_in_wave()],
         }
+    }
+
+    /// Of `count` pieces that hold a value for the whole wave, those that the window needs.
+    pub fn in_window(&self, value: Value, count: usize) -> impl Iterator<Item = usize> + use<> {
+        let (window, parts, is_varying) = (self.window.clone(), self.parts_in_wave(), self.shapes.is_varying(value));
+        (0..count).filter(move |piece| !is_varying || window.contains(&(piece % parts)))
     }
 
     /// An operand in the form that holds its phi.
     pub fn shaped_as(&self, value: Value, phi: Value) -> Operands {
-        match self.shapes.ramp(phi) {
-            Some(ramp) => self.bases(value, ramp.whole),
+        match self.shapes.pattern(phi) {
+            Some(pattern) => self.bases(value, pattern.run),
             None => self.parts(value),
         }
     }
 
     pub fn define(&mut self, value: Value, held: Operands) {
+        let Some(&first) = held.first() else { return };
+        let count =
+            if self.shapes.is_varying(value) { held.len() / self.part_count() * self.parts_in_wave() } else { held.len() };
+        self.held[value].resize(count, first);
+        let pieces = self.in_window(value, count);
+        pieces.zip(&held).for_each(|(piece, &x)| self.held[value][piece] = x);
         if self.outliving.contains(value) {
-            let size = slot_bytes(&held);
-            self.slots[value] = self.saved_bytes.next_multiple_of(size.min(64));
-            self.saved_bytes = self.slots[value] + size * held.len() as u32;
-            held.iter().zip(self.places(value, &held)).for_each(|(&x, place)| self.w.store(x, place, 1));
+            if self.slots[value].is_none() {
+                let size = slot_bytes(&held);
+                let slot = self.saved_bytes.next_multiple_of(size.min(64));
+                (self.slots[value], self.saved_bytes) = (Some(slot), slot + size * count as u32);
+            }
+            self.in_window(value, count).zip(held).for_each(|(piece, x)| self.w.store(x, self.place(value, piece), 1));
         }
-        self.held[value] = held;
     }
 
-    fn places(&self, value: Value, held: &[Operand]) -> Operands {
-        let size = slot_bytes(held);
-        (0..held.len() as u32).map(|index| self.w.at(self.saved, (self.slots[value] + index * size) as usize)).collect()
+    fn place(&self, value: Value, piece: usize) -> Operand {
+        let slot = self.slots[value].expect("a value is defined before it is used");
+        self.w.at(self.saved, slot as usize + piece * slot_bytes(&self.held[value]) as usize)
     }
 
     pub fn held(&self, value: Value) -> Operands {
@@ -131,14 +161,15 @@ impl<'a> Emitter<'a> {
                 let arguments = self.w.field(PTR, DISPATCH, std::mem::offset_of!(Dispatch, argument_address));
                 self.w.field(I32, arguments, offset as usize)
             }
-            _ if self.outliving.contains(value) && self.homes[value] != self.block => {
-                return held
-                    .iter()
-                    .zip(self.places(value, held))
-                    .map(|(x, place)| self.w.load(x.ty, place, 1))
-                    .collect();
+            _ if let Some(constants) = self.shapes.constants(value) => Ty::of(inst.ty).constant(constants[0]),
+            _ => {
+                let is_saved = self.outliving.contains(value) && self.homes[value] != self.block;
+                let piece = |piece: usize| match is_saved {
+                    true => self.w.load(held[piece].ty, self.place(value, piece), 1),
+                    false => held[piece],
+                };
+                return self.in_window(value, held.len()).map(piece).collect();
             }
-            _ => return held.clone(),
         };
         Operands::from_slice(&[fresh])
     }
@@ -153,59 +184,59 @@ impl<'a> Emitter<'a> {
         self.held(value)[0]
     }
 
-    fn base_count(&self, ramp: Ramp) -> usize {
-        if ramp.whole { 1 } else { self.part_count() }
+    fn run_count(&self, run: u32) -> usize {
+        (self.function.wave.lanes() / run) as usize
     }
 
-    /// A ramp's value in the first lane of the wave, or of each part.
-    pub fn bases(&self, value: Value, whole: bool) -> Operands {
-        let ramp = self.shapes.ramp(value).expect("only ramps have bases");
-        let mut held = self.held(value);
-        held.truncate(self.base_count(ramp));
-        let start = |part: u32| match ramp.stride.wrapping_mul((part * self.lanes()).into()) {
-            0 => held[0],
-            offset => self.w.with("add", held[0], offset as u64),
+    /// A pattern's value in the first lane of each run of this length.
+    pub fn bases(&self, value: Value, run: u32) -> Operands {
+        let (pattern, held) = (self.shapes.pattern(value).expect("only patterns have bases"), self.held(value));
+        let base = |lane: usize| match (held[lane / pattern.run as usize], pattern.offsets[lane] as u64) {
+            (base, 0) => base,
+            (base, offset) if let Some(bits) = base.as_constant() => base.ty.constant(bits.wrapping_add(offset)),
+            (base, offset) => self.w.with("add", base, offset),
         };
-        if ramp.whole == whole { held } else { (0..self.part_count() as u32).map(start).collect() }
+        (0..pattern.offsets.len()).step_by(run as usize).map(base).collect()
     }
 
-    /// Whether a ramp is one on this run.
+    /// Whether a pattern is one on this run.
     pub fn holds(&self, value: Value) -> Operand {
-        let guess = self.shapes.ramp(value).filter(|ramp| ramp.is_guess());
-        guess.map_or(I1.constant(1), |ramp| self.held(value)[self.base_count(ramp)])
+        if self.shapes.is_guess(value) { *self.held(value).last().expect("a guess is held") } else { I1.constant(1) }
     }
 
-    pub fn both(&self, x: Operand, y: Operand) -> Operand {
-        match (x.as_constant(), y.as_constant()) {
-            (Some(1), _) => y,
-            (_, Some(1)) => x,
+    pub fn all(&self, conditions: impl IntoIterator<Item = Operand>) -> Operand {
+        conditions.into_iter().fold(I1.constant(1), |x, y| match (x.as_constant(), y.as_constant()) {
+            (Some(1), _) | (_, Some(0)) => y,
+            (_, Some(1)) | (Some(0), _) => x,
             _ => self.w.binary("and", x, y),
-        }
+        })
     }
 
     /// A vector for each part.
     pub fn parts(&self, value: Value) -> Operands {
         let (w, ty) = (self.w, self.function[value].ty);
-        let spread =
-            |x| w.splat(if ty == Type::Bool { w.cast("sext", x, self.mask_type().scalar()) } else { x }, self.lanes());
-        match self.shapes.of(value) {
-            Shape::Varying => self.held(value),
-            Shape::Uniform => Operands::from_elem(spread(self.scalar(value)), self.part_count()),
-            Shape::Ramp(ramp) if ramp.is_guess() => self.on_vectors(value),
-            Shape::Ramp(Ramp { stride: 0, .. }) => self.bases(value, false).into_iter().map(spread).collect(),
-            Shape::Ramp(ramp) => {
-                let bases: Operands = self.bases(value, ramp.whole).into_iter().map(spread).collect();
-                let part = |part: usize| {
-                    let first = if ramp.whole { part as u32 * self.lanes() } else { 0 };
-                    let steps = (first..first + self.lanes()).map(|lane| ramp.stride.wrapping_mul(lane.into()) as u64);
-                    w.binary("add", bases[part % bases.len()], w.constants(Ty::of(ty), steps))
-                };
-                (0..self.part_count()).map(part).collect()
-            }
+        let Some(pattern) = self.shapes.pattern(value) else { return self.held(value) };
+        if pattern.is_guess() {
+            return self.on_vectors(value);
         }
+        let element = if ty == Type::Bool { self.mask_type().scalar() } else { Ty::of(ty) };
+        let (run, width) = (pattern.run as usize, pattern.run.min(self.lanes()));
+        let spread = |&base: &Operand| w.splat(w.cast("sext", base, element), width);
+        let bases: Operands = self.bases(value, pattern.run).iter().map(spread).collect();
+        let part = |lanes: Range<usize>| {
+            let bases = w.concatenate(&bases[lanes.start / run..lanes.end.div_ceil(run)]);
+            match &pattern.offsets[lanes] {
+                offsets if offsets.iter().all(|&offset| offset == 0) => bases,
+                offsets => {
+                    let offsets = w.constants(element, offsets.iter().map(|&offset| offset as u64));
+                    w.binary(if ty == Type::Bool { "xor" } else { "add" }, bases, offsets)
+                }
+            }
+        };
+        self.part_lanes().map(part).collect()
     }
 
-    fn mask_type(&self) -> Ty {
+    pub fn mask_type(&self) -> Ty {
         (if self.vectors == Vectors::Avx2 { I32 } else { I1 }).vector(self.lanes())
     }
 
@@ -220,18 +251,12 @@ impl<'a> Emitter<'a> {
 
     pub fn lane_wise(&self, value: Value) -> Operands {
         let inst = &self.function[value];
-        let Some(ramp) = self.shapes.ramp(value) else { return self.on_vectors(value) };
-        let args: Vec<Operands> = inst.args.iter().map(|&arg| self.bases(arg, ramp.whole)).collect();
+        let Some(pattern) = self.shapes.pattern(value) else { return self.on_vectors(value) };
+        let args: Vec<Operands> = inst.args.iter().map(|&arg| self.bases(arg, pattern.run)).collect();
         let base =
             |index| self.arithmetic().apply(inst.op, inst.ty, &args.iter().map(|arg| arg[index]).collect::<Operands>());
-        let mut held: Operands = (0..self.base_count(ramp)).map(base).collect();
-        if ramp.is_guess() {
-            let inherited = inst.args.iter().map(|&arg| self.holds(arg));
-            let at = |index| args.iter().map(|arg| arg[index]).collect::<Operands>();
-            let own: Operands =
-                (0..held.len()).map(|index| self.test_guess(value, ramp, &at(index), held[index])).collect();
-            held.push(inherited.chain(own).fold(I1.constant(1), |all, holds| self.both(all, holds)));
-        }
+        let mut held: Operands = (0..self.run_count(pattern.run)).map(base).collect();
+        held.extend(pattern.is_guess().then(|| self.test_guess(value, &pattern, &args)));
         held
     }
 
@@ -260,10 +285,10 @@ fn slot_bytes(held: &[Operand]) -> u32 {
 /// What a use of a value needs to find held.
 fn sources(function: &Function, shapes: &Shapes, value: Value, keep: &mut dyn FnMut(Value)) {
     let inst = &function[value];
-    if !(inst.op.is_pure() && inst.args.is_empty()) {
+    if !(inst.op.is_pure() && inst.args.is_empty()) && shapes.constants(value).is_none() {
         keep(value);
     }
-    if shapes.ramp(value).is_some_and(Ramp::is_guess) {
+    if shapes.is_guess(value) {
         inst.args.iter().for_each(|&arg| sources(function, shapes, arg, keep));
     }
 }

@@ -165,7 +165,7 @@ impl Workgroup<'_> {
             Op::Store(access) => e.store(value, access),
             // A workgroup runs on one thread, so its own fences order nothing more.
             Op::Fence(scope) if scope > Scope::Workgroup => w.statement(format_args!("fence seq_cst")),
-            _ if inst.args.is_empty() => {}
+            _ if inst.args.is_empty() || e.shapes.constants(value).is_some() => {}
             op if op.crosses_lanes() || op == Op::LaneBit => return e.cross_lane(value),
             _ => return e.rejoined(value).unwrap_or_else(|| e.lane_wise(value)),
         }

@@ -58,6 +58,14 @@ impl Bits {
         Self::new(self.possible | other.possible, self.certain & other.certain, self.max.max(other.max))
     }
 
+    pub fn both(self, other: Self) -> Self {
+        Self::new(self.possible & other.possible, self.certain | other.certain, self.max.min(other.max))
+    }
+
+    pub fn multiple_of(self, zeros: u32) -> Self {
+        Self::new(self.possible & u64::MAX.checked_shl(zeros).unwrap_or(0), self.certain, self.max)
+    }
+
     fn map(self, map: impl Fn(u64) -> u64) -> Self {
         Self::new(map(self.possible), map(self.certain), u64::MAX)
     }
@@ -81,7 +89,7 @@ impl Bits {
     pub fn binary(op: Binary, ty: Type, x: Self, y: Self) -> Self {
         let count = y.value().map(|count| count as u32 % ty.bits());
         let fits = |max: Option<u64>| max.filter(|&max| max <= ty.ones());
-        let multiple = |zeros| Self::new(u64::MAX.checked_shl(zeros).unwrap_or(0), 0, ty.ones());
+        let multiple = |zeros| Self::any(ty).multiple_of(zeros);
         match (op, count) {
             (Binary::Add, _) => x.sum(y, 0, ty).capped(fits(x.max.checked_add(y.max))),
             (Binary::Sub, _) => x.sum(y.not(ty), 1, ty).capped((x.certain >= y.max).then(|| x.max - y.certain)),
