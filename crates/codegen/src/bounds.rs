@@ -10,21 +10,29 @@ use rustc_hash::FxHashMap;
 pub const SCRATCH_PADDING: u32 = 64;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Scratch {
-    /// Each thread has its own block.
-    Private,
-    /// One block for the wave.
-    Shared,
+pub enum Threads {
+    /// Each has its own block of scratch.
+    OnePerLane,
+    /// A wave's lanes share a block of scratch, and a load is quickest with no mask.
+    OnePerGroup,
 }
 
-pub fn place_accesses(function: &Function, facts: &Facts, scratch: Scratch) -> Function {
+pub fn place_accesses(function: &Function, facts: &Facts, threads: Threads) -> Function {
     let known = KnownBits::new(function, &facts.arguments);
-    let address = |value: Value| known.under(function, function[value].args[0], function[value].args[1]);
+    let ignores_mask = |value: Value| {
+        let reads_lds = matches!(function[value].op, Op::Load(access) if access.space == Space::Lds);
+        // Which lanes read a fixed address tells a broadcast from a lane's own word.
+        threads == Threads::OnePerGroup && reads_lds && function.constant(function[value].args[1]).is_none()
+    };
+    let address = |value: Value| match &function[value].args[..2] {
+        &[mask, address] if !ignores_mask(value) => known.under(function, mask, address),
+        args => known.get(args[1]),
+    };
     let is_aligned =
         |value: Value, bytes: u32| known.get(function[value].args[1]).low_zeros() >= bytes.next_power_of_two().ilog2();
     // With the lanes' words side by side, an access at one address is a vector. Only aligned accesses stay in a word.
     let mut in_scratch = function.values().filter(|&value| function[value].op.space() == Some(Space::Scratch));
-    let interleaved = scratch == Scratch::Shared
+    let interleaved = threads == Threads::OnePerGroup
         && in_scratch.all(|value| {
             !matches!(function[value].op, Op::Atomic(..)) && is_aligned(value, size(&function[value]).min(4))
         });
@@ -35,9 +43,13 @@ pub fn place_accesses(function: &Function, facts: &Facts, scratch: Scratch) -> F
         if let Op::Extract(word) = inst.op {
             return split.get(&function[value].args[0]).map(|words| words[usize::from(word)]);
         }
+        let unmasked = ignores_mask(value).then(|| Inst { args: [b.bool(true), inst.args[1]][..].into(), ..*inst });
+        let inst = unmasked.as_ref().unwrap_or(inst);
         let words = match inst.op.space()? {
             Space::Global => return None,
-            Space::Lds if address(value).max + u64::from(size(inst)) <= facts.least_lds_bytes.into() => return None,
+            Space::Lds if address(value).max + u64::from(size(inst)) <= facts.least_lds_bytes.into() => {
+                moved(b, inst, inst.args[0], inst.args[1])
+            }
             // The size is a multiple of the granule, so an aligned access is wholly inside or wholly outside.
             Space::Lds if is_aligned(value, size(inst)) || matches!(inst.op, Op::Atomic(..)) => within_lds(b, inst),
             Space::Lds => word_by_word(b, inst, |word| within_lds(b, word)),
@@ -48,7 +60,7 @@ pub fn place_accesses(function: &Function, facts: &Facts, scratch: Scratch) -> F
             }),
             Space::Scratch => {
                 let stride = b.u32(facts.scratch_bytes + SCRATCH_PADDING);
-                let slot = if scratch == Scratch::Shared { b.input(Input::Lane) } else { b.u32(0) };
+                let slot = if threads == Threads::OnePerGroup { b.input(Input::Lane) } else { b.u32(0) };
                 moved(b, inst, inst.args[0], b.add(b.mul(slot, stride), clamped(b, inst.args[1])))
             }
         };

@@ -1,11 +1,11 @@
 //! Votes and shuffles across the parts of a wave.
 
-use anyhip_ir::{Binary, Op, Value};
+use anyhip_ir::{Binary, Op, Unary, Value};
 
 use super::{Vectors, values::Emitter};
 use crate::writer::{I1, I32, Odds, Operand, Operands, Ty};
 
-/// How many levels of a conjunction are tested apart.
+/// How many levels of a mask's logic are tested apart.
 const CONJUNCTS: u32 = 4;
 
 impl Emitter<'_> {
@@ -51,30 +51,41 @@ impl Emitter<'_> {
         if self.shapes.pattern(mask).is_none_or(|pattern| !pattern.is_flat()) {
             return on_vectors()[0];
         }
-        let on_scalars = || Operands::from_slice(&[self.joined_bases(mask, "or")]);
-        self.w.either(self.holds(mask), Odds::Likely, on_scalars, on_vectors)[0]
+        let known = |outcome: u64| move || Operands::from_elem(I1.constant(outcome), 1);
+        if !self.shapes.is_guess(mask) {
+            return self.joined_bases(mask, "or");
+        }
+        let otherwise = || self.w.either(self.is_everywhere(mask, true, CONJUNCTS), Odds::Likely, known(1), on_vectors);
+        self.w.either(self.is_everywhere(mask, false, CONJUNCTS), Odds::Even, known(0), otherwise)[0]
     }
 
     /// Holds only if the mask has every lane of the window, and nearly always then.
     pub fn is_full(&self, mask: Value) -> Operand {
-        self.is_full_within(mask, CONJUNCTS)
+        self.is_everywhere(mask, true, CONJUNCTS)
     }
 
-    fn is_full_within(&self, mask: Value, depth: u32) -> Operand {
-        let inst = &self.function[mask];
+    /// Holds only if the mask is `outcome` in every lane of the window, and nearly always then.
+    fn is_everywhere(&self, mask: Value, outcome: bool, depth: u32) -> Operand {
+        let (w, inst) = (self.w, &self.function[mask]);
         if let Some(constants) = self.shapes.constants(mask) {
-            return I1.constant(self.part_lanes().flatten().all(|lane| constants[lane] == 1).into());
+            return I1.constant(self.part_lanes().flatten().all(|lane| constants[lane] == outcome.into()).into());
         }
         // A guess's operands are always at hand.
         let has_pattern = || self.is_at_hand(mask) && !inst.args.iter().all(|&arg| self.shapes.is_varying(arg));
-        if inst.op == Op::Binary(Binary::And) && depth > 0 && (self.shapes.is_guess(mask) || has_pattern()) {
-            return self.all(inst.args.iter().map(|&arg| self.is_full_within(arg, depth - 1)));
+        let is_open = depth > 0 && (self.shapes.is_guess(mask) || has_pattern());
+        let terms = |outcome| inst.args.iter().map(move |&arg| self.is_everywhere(arg, outcome, depth - 1));
+        let joining = if outcome { "and" } else { "or" };
+        let is_outcome = |x: Operand| w.compare("icmp eq", x, x.ty.constant(if outcome { u64::MAX } else { 0 }));
+        match inst.op {
+            Op::Unary(Unary::Not) if is_open => self.all(terms(!outcome)),
+            Op::Binary(op @ (Binary::And | Binary::Or)) if is_open && (op == Binary::And) == outcome => self.all(terms(outcome)),
+            Op::Binary(Binary::And | Binary::Or) if is_open && self.shapes.is_guess(mask) => {
+                terms(outcome).reduce(|x, y| w.binary("or", x, y)).expect("it has operands")
+            }
+            _ if self.shapes.is_varying(mask) => is_outcome(self.joined(mask, joining)),
+            _ => (self.is_ordered(mask, outcome))
+                .unwrap_or_else(|| self.all([self.holds(mask), is_outcome(self.joined_bases(mask, joining))])),
         }
-        if !self.shapes.is_varying(mask) {
-            return self.always_less(mask).unwrap_or_else(|| self.all([self.holds(mask), self.joined_bases(mask, "and")]));
-        }
-        let bits = self.joined(mask, "and");
-        self.w.compare("icmp eq", bits, bits.ty.constant(u64::MAX))
     }
 
     fn joined(&self, mask: Value, op: &str) -> Operand {

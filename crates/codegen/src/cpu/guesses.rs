@@ -3,7 +3,7 @@
 //! Over a run that does not wrap, these operations are monotonic: what holds in the lanes with the least and the
 //! greatest offset holds in all.
 
-use anyhip_ir::{Binary, Convert, IntCondition, Op, Type, Value};
+use anyhip_ir::{Binary, Convert, IntCondition, Op, Value};
 
 use super::{shapes::Pattern, values::Emitter};
 use crate::writer::{I1, I64, Operand, Operands};
@@ -31,14 +31,15 @@ impl Emitter<'_> {
         self.for_all_runs(value, pattern.run, bases, |terms| self.test_run(value, terms))
     }
 
-    /// Whether a guessed ordering is true in every lane, which takes fewer tests than that it is the same in all.
-    pub fn always_less(&self, value: Value) -> Option<Operand> {
+    /// Whether a guessed ordering has this outcome in every lane: half the tests that it is the same in all.
+    pub fn is_ordered(&self, value: Value, outcome: bool) -> Option<Operand> {
         let inst = &self.function[value];
         let Op::Compare(condition) = inst.op else { return None };
-        let (signed, strict) = ordering(condition).filter(|_| self.function[inst.args[0]].ty == Type::B32)?;
+        let (signed, strict) = ordering(condition)?;
         let run = self.shapes.pattern(value).filter(Pattern::is_guess)?.run;
         let bases: Vec<Operands> = inst.args.iter().map(|&arg| self.bases(arg, run)).collect();
-        Some(self.for_all_runs(value, run, &bases, |terms| self.is_less(terms[0], terms[1], signed, strict)))
+        let (low, high) = (usize::from(!outcome), usize::from(outcome));
+        Some(self.for_all_runs(value, run, &bases, |terms| self.is_less(terms[low], terms[high], signed, strict == outcome)))
     }
 
     fn for_all_runs(&self, value: Value, run: u32, bases: &[Operands], test: impl Fn(&[Term]) -> Operand) -> Operand {

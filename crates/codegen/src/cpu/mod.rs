@@ -1,8 +1,9 @@
 //! A kernel as SIMD machine code for this CPU.
 //!
-//! A wave is split into parts as wide as the CPU's vectors, and one call runs all waves of one workgroup.
+//! A wave is split into parts as wide as the CPU's vectors, and one call runs all waves of some workgroups.
 
 mod addresses;
+mod blocks;
 mod cross_lane;
 mod gathers;
 mod guesses;
@@ -10,8 +11,11 @@ mod link;
 mod matrix;
 mod memory;
 mod pieces;
+mod plan;
 mod program;
+mod sequences;
 mod shapes;
+mod solo;
 mod values;
 mod waves;
 
@@ -26,7 +30,7 @@ pub use program::Program;
 
 use crate::{
     Error,
-    bounds::{Scratch, place_accesses},
+    bounds::{Threads, place_accesses},
 };
 
 /// Our own passes have done the algebra. LLVM's would turn full-width masks back into vectors of bits, which AVX2
@@ -97,9 +101,9 @@ pub fn llvm_ir(function: &Function, facts: &Facts) -> Result<String, Error> {
 
 fn generate(function: &Function, facts: &Facts, output: Output) -> Result<(Vec<u8>, program::Frame), Error> {
     let host = HOST.as_ref().ok_or(Error::UnsupportedHost)?;
-    let function = place_accesses(&passes::specialise(function, facts), facts, Scratch::Shared);
+    let function = place_accesses(&passes::specialise(function, facts), facts, Threads::OnePerGroup);
     let (source, frame) =
-        waves::workgroup(passes::lower_for_vectors(&function, matrix::has_function), facts, host.vectors);
+        waves::workgroup(passes::lower_for_vectors(&function, sequences::is_kept, matrix::has_function), facts, host.vectors);
     let machine = Machine { triple: "x86_64-unknown-linux-gnu", processor: &host.processor, features: &host.features };
     Ok((machine.compile(&source, PASSES, output)?, frame))
 }

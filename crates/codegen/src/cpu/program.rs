@@ -13,21 +13,23 @@ use crate::Error;
 /// The status of a workgroup that the scheduler gave up on. Others are 0 or a [`Trap`].
 pub const ABANDONED: u32 = u32::MAX;
 
-/// The memory that a workgroup needs besides its LDS. Both sizes are multiples of 64.
+/// What a workgroup needs besides its LDS. Both sizes are multiples of 64.
 #[derive(Clone, Copy)]
 pub struct Frame {
     pub saved_bytes: u64,
     pub scratch_bytes: u64,
+    /// Whether it may call [`Run::stalled`], which must then know exactly which workgroups have started.
+    pub may_stall: bool,
 }
 
-/// Compiled bytes start with the entry's offset and the frame's two sizes.
-const HEADER_BYTES: usize = 24;
+/// Compiled bytes start with the entry's offset and the frame's fields.
+const HEADER_BYTES: usize = 32;
 
 pub fn package(object: &[u8], frame: Frame) -> Result<Vec<u8>, Error> {
     let mut image = vec![0; HEADER_BYTES];
     let entry = super::link::link(object, &mut image)? as u64;
     image[..HEADER_BYTES]
-        .copy_from_slice([entry, frame.saved_bytes, frame.scratch_bytes].map(u64::to_le_bytes).as_flattened());
+        .copy_from_slice([entry, frame.saved_bytes, frame.scratch_bytes, frame.may_stall.into()].map(u64::to_le_bytes).as_flattened());
     Ok(image)
 }
 
@@ -45,8 +47,9 @@ extern "C" fn stalled(run: &mut Run) -> bool {
     run.scheduler.stalled(&mut run.unstarted)
 }
 
-/// The launch, the callbacks, the workgroup's id, its LDS, its waves' saved values and their scratch.
-type Entry = unsafe extern "C" fn(&Dispatch, *mut c_void, u32, u32, u32, *mut u8, *mut u8, *mut u8) -> u32;
+/// The launch, the callbacks, a range of x and the y and z of the workgroups, their LDS, their waves' saved values
+/// and their scratch.
+type Entry = unsafe extern "C" fn(&Dispatch, *mut c_void, u32, u32, u32, u32, *mut u8, *mut u8, *mut u8) -> u32;
 
 pub struct Program {
     memory: *mut c_void,
@@ -64,7 +67,7 @@ impl Program {
     /// Takes what [`super::compile`] gave.
     pub fn load(compiled: &[u8]) -> Result<Self, Error> {
         let words = compiled.as_chunks().0.first_chunk().map(|words| words.map(u64::from_le_bytes));
-        let Some([entry, saved_bytes, scratch_bytes]) = words.filter(|words| words[0] < compiled.len() as u64) else {
+        let Some([entry, saved_bytes, scratch_bytes, stalls]) = words.filter(|words| words[0] < compiled.len() as u64) else {
             return Err(Error::Load("it is cut short".into()));
         };
         let refused = |error| Error::Load(format!("the system gave no executable memory: {error}"));
@@ -77,7 +80,7 @@ impl Program {
                 memory,
                 bytes: compiled.len(),
                 entry: entry as usize,
-                frame: Frame { saved_bytes, scratch_bytes },
+                frame: Frame { saved_bytes, scratch_bytes, may_stall: stalls != 0 },
             };
             memory.cast::<u8>().copy_from_nonoverlapping(compiled.as_ptr(), compiled.len());
             mm::mprotect(memory, compiled.len(), MprotectFlags::READ | MprotectFlags::EXEC).map_err(refused)?;
@@ -110,17 +113,14 @@ impl Engine for Program {
         let scratch = workspace.wrapping_add(self.frame.saved_bytes as usize);
         let lds = scratch.wrapping_add(self.frame.scratch_bytes as usize);
         let mut run = Run { clock: launch::clock, stalled, unstarted: groups, scheduler };
-        // Along a row, the id is the last one's plus one, which saves the divisions.
-        let (mut id, mut row) = ([0; 3], 0..0);
-        while let Some(number) = run.unstarted.next() {
-            if row.next() == Some(number) {
-                id[0] += 1;
-            } else {
-                id = dispatch.group_id(number);
-                row = number + 1..number + u64::from(dispatch.group_count[0] - (id[0] - dispatch.first_group[0]));
-            }
+        while !run.unstarted.is_empty() {
+            let [x, y, z] = dispatch.group_id(run.unstarted.start);
+            let row = if self.frame.may_stall { 1 } else { dispatch.group_count[0] - (x - dispatch.first_group[0]) };
+            let count = (run.unstarted.end - run.unstarted.start).min(row.into());
+            run.unstarted.start += count;
+            let end = x.wrapping_add(count as u32);
             // SAFETY: the caller vouches for the launch and for a workspace that holds these three parts.
-            match unsafe { entry(dispatch, (&raw mut run).cast(), id[0], id[1], id[2], lds, workspace, scratch) } {
+            match unsafe { entry(dispatch, (&raw mut run).cast(), x, end, y, z, lds, workspace, scratch) } {
                 0 => {}
                 status => return Trap::from_code(status).map_or(Ok(()), Err),
             }

@@ -12,10 +12,11 @@ use super::{Vectors, shapes::Shapes};
 use crate::{
     arithmetic::Arithmetic,
     inputs::dispatch_field,
-    writer::{I1, I32, Operand, Operands, PTR, Ty, Writer},
+    writer::{I1, I32, I64, Operand, Operands, PTR, Ty, Variable, Writer},
 };
 
 pub const DISPATCH: Operand = PTR.named("%dispatch");
+pub const GROUP_X: Operand = I32.named("%x");
 
 pub struct Emitter<'a> {
     pub w: &'a Writer,
@@ -25,8 +26,11 @@ pub struct Emitter<'a> {
     pub block: Block,
     /// The parts for which vectors are being computed. Scalars are always the whole wave's.
     pub window: Range<usize>,
-    /// The running wave's number, saved values and scratch.
-    pub wave: Operand,
+    pub wave_number: Variable,
+    /// From one wave's saved values and scratch to the next's.
+    pub strides: [Operand; 2],
+    /// The running wave's number, saved values and scratch, as the current block has them.
+    wave: Operand,
     pub saved: Operand,
     pub scratch: Operand,
     pub saved_bytes: u32,
@@ -39,6 +43,8 @@ pub struct Emitter<'a> {
     /// The kinds of matrix product so far, each with the stack array for its operands.
     pub products: Vec<(Product, Operand)>,
     pub homes: SecondaryMap<Value, Block>,
+    /// Blocks of narrow loops that are done. Their scalars are only the last window's.
+    pub sealed: EntitySet<Block>,
     waits: bool,
     held: SecondaryMap<Value, Operands>,
     /// Values that live while other waves run, and so are written to the wave's own memory where they are defined.
@@ -64,6 +70,8 @@ impl<'a> Emitter<'a> {
             vectors,
             block: Function::ENTRY,
             window: 0..(function.wave.lanes() / vectors.lanes()) as usize,
+            wave_number: w.variable(I32),
+            strides: [w.declare(I64), w.declare(I64)],
             wave: w.declare(I32),
             saved: w.declare(PTR),
             scratch: w.declare(PTR),
@@ -72,12 +80,25 @@ impl<'a> Emitter<'a> {
             wide_loads: super::memory::wide_loads(function),
             used,
             products: Vec::new(),
+            sealed: EntitySet::new(),
             waits: !resumed.is_empty(),
             homes: function.homes(),
             held: SecondaryMap::new(),
             outliving,
             slots: SecondaryMap::new(),
         }
+    }
+
+    /// A wave's saved values and its scratch.
+    pub fn memories_of(&self, wave: Operand) -> [Operand; 2] {
+        let at = |memory, stride| self.w.offset(PTR.named(memory), self.w.binary("mul", self.w.resize(wave, 64), stride));
+        [at("%saved", self.strides[0]), at("%scratch", self.strides[1])]
+    }
+
+    /// At the start of a block, which any wave may have been sent to.
+    pub fn find_wave(&mut self) {
+        self.wave = self.w.get(self.wave_number);
+        [self.saved, self.scratch] = self.memories_of(self.wave);
     }
 
     pub fn arithmetic(&self) -> Arithmetic<'a> {
@@ -154,7 +175,7 @@ impl<'a> Emitter<'a> {
             Op::Const(bits) => Ty::of(inst.ty).constant(bits),
             Op::Undefined | Op::Input(Input::Lane) => Ty::of(inst.ty).constant(0),
             Op::Input(Input::Wave) => self.wave,
-            Op::Input(Input::GroupId(axis)) => I32.named(["%x", "%y", "%z"][axis as usize]),
+            Op::Input(Input::GroupId(axis)) => [GROUP_X, I32.named("%y"), I32.named("%z")][axis as usize],
             Op::Input(input) => dispatch_field(self.w, DISPATCH, input),
             Op::Argument(offset) if offset >= self.function.argument_bytes => I32.constant(0),
             Op::Argument(offset) => {
@@ -176,7 +197,7 @@ impl<'a> Emitter<'a> {
 
     /// Whether a value that is defined before this point, and its operands, can be read though nothing here uses them.
     pub fn is_at_hand(&self, value: Value) -> bool {
-        !self.waits || self.homes[value] == self.block
+        self.homes[value] == self.block || !(self.waits || self.sealed.contains(self.homes[value]))
     }
 
     /// A uniform value.
@@ -252,6 +273,9 @@ impl<'a> Emitter<'a> {
     pub fn lane_wise(&self, value: Value) -> Operands {
         let inst = &self.function[value];
         let Some(pattern) = self.shapes.pattern(value) else { return self.on_vectors(value) };
+        if let Op::Compound(op) = inst.op {
+            return self.compound(op, &[inst.args.iter().map(|&arg| self.scalar(arg)).collect()]);
+        }
         let args: Vec<Operands> = inst.args.iter().map(|&arg| self.bases(arg, pattern.run)).collect();
         let base =
             |index| self.arithmetic().apply(inst.op, inst.ty, &args.iter().map(|arg| arg[index]).collect::<Operands>());
@@ -268,12 +292,15 @@ impl<'a> Emitter<'a> {
         if tests_first {
             args[0].iter_mut().for_each(|mask| *mask = self.flags(*mask));
         }
-        let part = |part| {
-            let result =
-                self.arithmetic().apply(inst.op, inst.ty, &args.iter().map(|arg| arg[part]).collect::<Operands>());
+        let parts: Vec<Operands> = (0..self.part_count()).map(|part| args.iter().map(|arg| arg[part]).collect()).collect();
+        if let Op::Compound(op) = inst.op {
+            return self.compound(op, &parts);
+        }
+        let part = |args: &Operands| {
+            let result = self.natively(inst.op, args).unwrap_or_else(|| self.arithmetic().apply(inst.op, inst.ty, args));
             if inst.ty == Type::Bool { self.mask(result) } else { result }
         };
-        (0..self.part_count()).map(part).collect()
+        parts.iter().map(part).collect()
     }
 }
 

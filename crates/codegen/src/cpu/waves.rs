@@ -1,4 +1,4 @@
-//! One workgroup as one function: its blocks, and the loop that runs each wave until it must wait.
+//! A row of workgroups as one function, and the loop that runs each wave until it must wait.
 //!
 //! Each wave has a word that says where it goes on. A round runs every wave that can. Those at a barrier can only
 //! after a round in which none yielded, for then all have arrived or ended.
@@ -6,41 +6,49 @@
 use std::mem::offset_of;
 
 use anyhip_ir::{
-    Block, BlockData, Function, Op, Scope, Terminator, Value, analysis::reverse_postorder, launch::ROUNDS_PER_STALL,
+    Block, BlockData, Function, Op, Space, Terminator, Value, analysis::reverse_postorder, launch::ROUNDS_PER_STALL,
     passes::Facts,
 };
 use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
 
 use super::{
-    Vectors,
+    Vectors, blocks, plan,
     program::{ABANDONED, Frame, Run},
-    values::Emitter,
+    values::{Emitter, GROUP_X},
 };
 use crate::{
     bounds::SCRATCH_PADDING,
-    writer::{I1, I32, I64, Label, Odds, Operand, Operands, PTR, Variable, Writer},
+    writer::{I1, I32, Label, Odds, Operand, PTR, Variable, Writer},
 };
 
 const HEAD: &str = r#"@zeros = private constant [64 x i8] zeroinitializer
 attributes #0 = { nounwind null_pointer_is_valid "no-builtins" "probe-stack"="inline-asm" "min-legal-vector-width"="512" }
-define i32 @workgroup(ptr noalias %dispatch, ptr %run, i32 %x, i32 %y, i32 %z, ptr noalias %lds, ptr noalias %saved, ptr noalias %scratch) #0"#;
-const RUN: Operand = PTR.named("%run");
+define i32 @workgroup(ptr noalias %dispatch, ptr %run, i32 %first, i32 %end, i32 %y, i32 %z, ptr noalias %lds, ptr noalias %saved, ptr noalias %scratch) #0"#;
+pub const RUN: Operand = PTR.named("%run");
 
 /// Where a wave goes on. The places after waits are numbered from 2.
 const AT_START: u64 = 0;
 const ENDED: u64 = 1;
+/// From how many places a block may be reached for the next wave to be sent straight to each.
+const LIKELY_PLACES: usize = 2;
 
 struct Wait {
     resume: Block,
     is_barrier: bool,
 }
 
-struct Workgroup<'a> {
-    e: Emitter<'a>,
+pub struct Schedule<'a> {
+    w: &'a Writer,
+    waves: u32,
     waits: Vec<Wait>,
-    labels: SecondaryMap<Block, Label>,
-    phis: SecondaryMap<Value, Vec<Variable>>,
-    next_wave: Label,
+    pub labels: SecondaryMap<Block, Label>,
+    /// Where a wave that is at each place is sent.
+    gates: Vec<Label>,
+    /// Some of the places from which a wave reaches each block without waiting.
+    sources: SecondaryMap<Block, SmallVec<[u64; LIKELY_PLACES]>>,
+    run_wave: Label,
+    end_round: Label,
     /// Whether some wave has not ended, and whether some wave yielded, in this round.
     unfinished: Variable,
     yielded: Variable,
@@ -50,37 +58,26 @@ pub fn workgroup(mut function: Function, facts: &Facts, vectors: Vectors) -> (St
     let (w, waves) = (Writer::default(), facts.work_items().div_ceil(function.wave.lanes()));
     let waits = split_at_waits(&mut function, waves);
     let resumed: Vec<Block> = waits.iter().map(|wait| wait.resume).collect();
-    let mut group = Workgroup {
-        e: Emitter::new(&w, &function, vectors, &resumed, 4),
-        waits,
-        labels: function.blocks.keys().map(|block| (block, w.label())).collect(),
-        phis: SecondaryMap::new(),
-        next_wave: w.label(),
-        unfinished: w.variable(I1),
-        yielded: w.variable(I1),
-    };
-    for phi in function.blocks.values().flat_map(|block| &block.phis) {
-        group.phis[*phi] = group.e.layout(*phi).into_iter().map(|ty| w.variable(ty)).collect();
-    }
+    let mut e = Emitter::new(&w, &function, vectors, &resumed, 4);
+    let schedule = Schedule::new(&w, &function, waves, waits);
     let start = w.label();
     w.jump(start);
-    reverse_postorder(&function).into_iter().for_each(|block| group.block(block));
+    let plan = plan::plan(&function, &e.shapes, vectors);
+    blocks::write(&mut e, &schedule, &plan);
 
+    let has_scratch = function.contains(|op| op.space() == Some(Space::Scratch));
+    let scratch = if has_scratch { (facts.scratch_bytes + SCRATCH_PADDING) * function.wave.lanes() } else { 0 };
+    let [saved, scratch] = [e.saved_bytes, scratch].map(|bytes| u64::from(bytes).next_multiple_of(64));
     // Waves that never wait run one after another in the same memory.
-    let copies = if group.waits.is_empty() { 1 } else { waves };
-    let scratch = if function.contains(|op| op.space() == Some(anyhip_ir::Space::Scratch)) {
-        facts.scratch_bytes + SCRATCH_PADDING
-    } else {
-        0
-    };
-    let [saved, scratch] =
-        [group.e.saved_bytes, scratch * function.wave.lanes()].map(|bytes| u64::from(bytes).next_multiple_of(64));
+    let waits = u64::from(!resumed.is_empty());
     w.start(start);
-    group.schedule(waves, saved, scratch);
-    (
-        group.e.product_functions() + &w.finish(HEAD),
-        Frame { saved_bytes: saved * u64::from(copies), scratch_bytes: scratch * u64::from(copies) },
-    )
+    for (stride, bytes) in e.strides.into_iter().zip([saved, scratch]) {
+        w.define(stride, format_args!("add i64 {}, 0", bytes * waits));
+    }
+    schedule.write(&e, saved);
+    let copies = 1 + waits * u64::from(waves - 1);
+    let frame = Frame { saved_bytes: saved * copies, scratch_bytes: scratch * copies, may_stall: schedule.yields() };
+    (e.product_functions() + &w.finish(HEAD), frame)
 }
 
 /// Makes each wait the end of a block. A lone wave has nobody to meet at a barrier.
@@ -110,81 +107,89 @@ fn split_at_waits(function: &mut Function, waves: u32) -> Vec<Wait> {
     waits
 }
 
-impl Workgroup<'_> {
-    fn block(&mut self, block: Block) {
-        let (w, function) = (self.e.w, self.e.function);
-        w.start(self.labels[block]);
-        self.e.block = block;
-        for &phi in &function[block].phis {
-            self.e.define(phi, self.phis[phi].iter().map(|&variable| w.get(variable)).collect());
+impl<'a> Schedule<'a> {
+    fn new(w: &'a Writer, function: &Function, waves: u32, waits: Vec<Wait>) -> Self {
+        let mut schedule = Self {
+            w,
+            waves,
+            labels: function.blocks.keys().map(|block| (block, w.label())).collect(),
+            gates: (0..waits.len() + 2).map(|_| w.label()).collect(),
+            waits,
+            sources: SecondaryMap::new(),
+            run_wave: w.label(),
+            end_round: w.label(),
+            unfinished: w.variable(I1),
+            yielded: w.variable(I1),
+        };
+        // The second sweep carries places round loops, and they are the likelier ones.
+        for block in reverse_postorder(function).repeat(2) {
+            let own = if block == Function::ENTRY { Some(AT_START) } else { schedule.place_of(block) };
+            let inherited = function[block].predecessors.iter().flat_map(|&from| schedule.sources[from].clone());
+            let mut places: SmallVec<_> = own.map_or_else(|| inherited.collect(), |own| [own].into_iter().collect());
+            places.sort_unstable_by(|a: &u64, b| b.cmp(a));
+            places.dedup();
+            places.truncate(LIKELY_PLACES);
+            schedule.sources[block] = places;
         }
-        for &value in &function[block].body {
-            let held = self.instruction(value);
-            self.e.define(value, held);
-        }
-        for target in function[block].terminator.successors() {
-            let edge = function[target].edge_from(block);
-            for &phi in &function[target].phis {
-                self.phis[phi]
-                    .iter()
-                    .zip(self.e.shaped_as(function[phi].args[edge], phi))
-                    .for_each(|(&variable, x)| w.set(variable, x));
-            }
-        }
-        match function[block].terminator {
-            Terminator::Jump(target) => match self.waits.binary_search_by_key(&target, |wait| wait.resume) {
-                Ok(wait) => {
-                    w.set(self.unfinished, I1.constant(1));
-                    if !self.waits[wait].is_barrier {
-                        w.set(self.yielded, I1.constant(1));
-                    }
-                    self.leave(ENDED + 1 + wait as u64);
-                }
-                Err(_) => w.jump(self.labels[target]),
-            },
-            Terminator::Branch { condition, then, otherwise } => {
-                w.branch(self.e.scalar(condition), Odds::Even, self.labels[then], self.labels[otherwise])
-            }
-            Terminator::Return => self.leave(ENDED),
-            Terminator::Trap(trap) => w.statement(format_args!("ret i32 {}", trap as u32)),
-        }
+        schedule
     }
 
-    fn instruction(&mut self, value: Value) -> Operands {
-        let (w, e) = (self.e.w, &mut self.e);
-        let inst = &e.function[value];
-        match inst.op {
-            Op::Load(access) => return e.load(value, access),
-            Op::Extract(word) => return e.extract(inst.args[0], word.into()),
-            Op::Atomic(space, op) => return e.atomic(value, space, op),
-            Op::Matrix(product, _) => return e.product(product, &inst.args),
-            Op::Clock => {
-                let clock = w.field(PTR, RUN, offset_of!(Run, clock));
-                return Operands::from_slice(&[w.value(I64, format_args!("call i64 {clock:#}()"))]);
-            }
-            Op::Store(access) => e.store(value, access),
-            // A workgroup runs on one thread, so its own fences order nothing more.
-            Op::Fence(scope) if scope > Scope::Workgroup => w.statement(format_args!("fence seq_cst")),
-            _ if inst.args.is_empty() || e.shapes.constants(value).is_some() => {}
-            op if op.crosses_lanes() || op == Op::LaneBit => return e.cross_lane(value),
-            _ => return e.rejoined(value).unwrap_or_else(|| e.lane_wise(value)),
-        }
-        Operands::new()
+    fn place_of(&self, block: Block) -> Option<u64> {
+        Some(ENDED + 1 + self.waits.binary_search_by_key(&block, |wait| wait.resume).ok()? as u64)
     }
 
-    fn leave(&self, place: u64) {
+    pub fn resumes_at(&self, block: Block) -> bool {
+        self.place_of(block).is_some()
+    }
+
+    fn yields(&self) -> bool {
+        self.waits.iter().any(|wait| !wait.is_barrier)
+    }
+
+    /// Ends the current block, for the wave to go on at `resume` or never.
+    pub fn leave(&self, e: &Emitter, resume: Option<Block>) {
+        let w = self.w;
+        let place = resume.and_then(|block| self.place_of(block));
+        if let Some(place) = place {
+            w.set(self.unfinished, I1.constant(1));
+            if !self.waits[(place - ENDED - 1) as usize].is_barrier {
+                w.set(self.yielded, I1.constant(1));
+            }
+        }
         if !self.waits.is_empty() {
-            self.e.w.store(I32.constant(place), self.e.saved, 4);
+            w.store(I32.constant(place.unwrap_or(ENDED)), e.saved, 4);
         }
-        self.e.w.jump(self.next_wave);
+        // The next wave is nearly always where this one was, so each stretch between waits is a loop of its own.
+        self.next_wave(e, &self.sources[e.block]);
     }
 
-    fn schedule(&self, waves: u32, saved_bytes: u64, scratch_bytes: u64) {
-        let (e, w) = (&self.e, self.e.w);
-        let (wave, rounds, release) = (w.variable(I32), w.variable(I32), w.variable(I1));
-        let [round, run_wave, end_round, done] = [(); 4].map(|()| w.label());
-        let waits = u64::from(!self.waits.is_empty());
-        for wave in 0..u64::from(waves) * waits {
+    fn next_wave(&self, e: &Emitter, likely_places: &[u64]) {
+        let w = self.w;
+        let (next, more) = (w.with("add", w.get(e.wave_number), 1), w.label());
+        w.set(e.wave_number, next);
+        w.branch(w.compare("icmp ult", next, I32.constant(self.waves.into())), Odds::Even, more, self.end_round);
+        w.start(more);
+        for &place in likely_places.iter().filter(|_| !self.waits.is_empty()) {
+            let (is_there, other) = (w.compare("icmp eq", self.place(e), I32.constant(place)), w.label());
+            w.branch(is_there, Odds::Likely, self.gates[place as usize], other);
+            w.start(other);
+        }
+        w.jump(self.run_wave);
+    }
+
+    fn place(&self, e: &Emitter) -> Operand {
+        self.w.load(I32, e.memories_of(self.w.get(e.wave_number))[0], 4)
+    }
+
+    fn write(&self, e: &Emitter, saved_bytes: u64) {
+        let w = self.w;
+        let (group, rounds, release) = (w.variable(I32), w.variable(I32), w.variable(I1));
+        let [start_group, round, end_group] = [(); 3].map(|()| w.label());
+        w.set(group, I32.named("%first"));
+
+        w.enter(start_group);
+        w.define(GROUP_X, format_args!("add {}, 0", w.get(group)));
+        for wave in (0..u64::from(self.waves)).filter(|_| !self.waits.is_empty()) {
             w.store(I32.constant(AT_START), w.at(PTR.named("%saved"), (wave * saved_bytes) as usize), 4);
         }
         w.set(rounds, I32.constant(0));
@@ -193,24 +198,13 @@ impl Workgroup<'_> {
         w.enter(round);
         w.set(release, w.with("xor", w.get(self.yielded), 1));
         [self.unfinished, self.yielded].into_iter().for_each(|flag| w.set(flag, I1.constant(0)));
-        w.set(wave, I32.constant(0));
+        w.set(e.wave_number, I32.constant(0));
+        w.enter(self.run_wave);
+        self.send_wave(e, release);
 
-        w.enter(run_wave);
-        w.define(e.wave, format_args!("add {}, 0", w.get(wave)));
-        for (name, memory, bytes) in [(e.saved, "%saved", saved_bytes), (e.scratch, "%scratch", scratch_bytes)] {
-            let offset = w.with("mul", w.resize(e.wave, 64), bytes * waits);
-            w.define(name, format_args!("getelementptr i8, ptr {memory}, {offset}"));
-        }
-        self.resume(w.get(release));
-
-        w.start(self.next_wave);
-        let next = w.with("add", e.wave, 1);
-        w.set(wave, next);
-        w.branch(w.compare("icmp ult", next, I32.constant(waves.into())), Odds::Even, run_wave, end_round);
-
-        w.start(end_round);
-        let [unfinished, stalled, abandoned] = [(); 3].map(|()| w.label());
-        w.branch(w.get(self.unfinished), Odds::Even, unfinished, done);
+        w.start(self.end_round);
+        let [unfinished, stalled, abandoned, done] = [(); 4].map(|()| w.label());
+        w.branch(w.get(self.unfinished), Odds::Even, unfinished, end_group);
         w.start(unfinished);
         let yielded = w.get(self.yielded);
         let count = w.binary("add", w.get(rounds), w.resize(yielded, 32));
@@ -221,38 +215,39 @@ impl Workgroup<'_> {
         w.set(rounds, I32.constant(0));
         let callback = w.field(PTR, RUN, offset_of!(Run, stalled));
         w.branch(w.value(I1, format_args!("call zeroext i1 {callback:#}({RUN})")), Odds::Likely, round, abandoned);
+
+        w.start(end_group);
+        let next = w.with("add", GROUP_X, 1);
+        w.set(group, next);
+        w.branch(w.compare("icmp ne", next, I32.named("%end")), Odds::Even, start_group, done);
         for (label, status) in [(abandoned, ABANDONED), (done, 0)] {
             w.start(label);
             w.statement(format_args!("ret i32 {}", status as i32));
         }
     }
 
-    fn resume(&self, release: Operand) {
-        let (w, entry) = (self.e.w, self.labels[Function::ENTRY]);
+    /// Sends the current wave to its place, unless it has ended or must stay at a barrier.
+    fn send_wave(&self, e: &Emitter, release: Variable) {
+        let w = self.w;
         if self.waits.is_empty() {
-            return w.jump(entry);
+            return w.jump(self.labels[Function::ENTRY]);
         }
-        let gates: Vec<Label> = self.waits.iter().map(|_| w.label()).collect();
-        let cases: String =
-            gates.iter().zip(ENDED + 1..).map(|(gate, place)| format!(" i32 {place}, label {gate}")).collect();
-        let (place, [held_back, never]) = (w.load(I32, self.e.saved, 4), [w.label(), w.label()]);
-        w.statement(format_args!(
-            "switch {place}, label {never} [i32 {AT_START}, label {entry} i32 {ENDED}, label {}{cases}]",
-            self.next_wave
-        ));
-        for (&gate, wait) in gates.iter().zip(&self.waits) {
+        let cases: String = self.gates.iter().zip(0..).map(|(gate, place)| format!(" i32 {place}, label {gate}")).collect();
+        let [held_back, never] = [w.label(), w.label()];
+        w.statement(format_args!("switch {}, label {never} [{cases}]", self.place(e)));
+        w.start(never);
+        w.statement(format_args!("unreachable"));
+        w.start(self.gates[AT_START as usize]);
+        w.jump(self.labels[Function::ENTRY]);
+        let yields = self.yields();
+        for (&gate, wait) in self.gates[ENDED as usize + 1..].iter().zip(&self.waits) {
             w.start(gate);
-            let may_go = if wait.is_barrier && self.waits.iter().any(|wait| !wait.is_barrier) {
-                release
-            } else {
-                I1.constant(1)
-            };
+            let may_go = if wait.is_barrier && yields { w.get(release) } else { I1.constant(1) };
             w.branch(may_go, Odds::Likely, self.labels[wait.resume], held_back);
         }
         w.start(held_back);
         w.set(self.unfinished, I1.constant(1));
-        w.jump(self.next_wave);
-        w.start(never);
-        w.statement(format_args!("unreachable"));
+        w.enter(self.gates[ENDED as usize]);
+        self.next_wave(e, &[]);
     }
 }

@@ -19,7 +19,7 @@ use anyhip_llvm::{Machine, Output, Passes};
 
 use crate::{
     Error,
-    bounds::{Scratch, place_accesses},
+    bounds::{Threads, place_accesses},
 };
 
 /// The generic passes learn that a thread's own mask holds inside its branches, and turn the AMD compiler's
@@ -57,7 +57,7 @@ pub const OVERLAP_CAPABILITY: u32 = 90;
 
 /// Compiles an optimised function for a compute capability, such as 90.
 pub fn compile(function: &Function, facts: &Facts, capability: u32) -> Result<String, Error> {
-    let function = place_accesses(&passes::specialise(function, facts), facts, Scratch::Private);
+    let function = place_accesses(&passes::specialise(function, facts), facts, Threads::OnePerLane);
     let has_tensor_core = |product| tensor::has_tensor_core(product, capability);
     let source = thread::kernel(
         &passes::lower_for_threads(&function, thread::has_instruction, has_tensor_core),

@@ -1,9 +1,10 @@
 //! Bits that are the same in every lane and every run, and how large a value can be.
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
 
 use crate::{
-    Binary, Convert, Function, Input, IntCondition, Op, Type, Unary, Value, WaveSize, analysis::reverse_postorder,
+    Binary, Convert, Function, Input, IntCondition, Op, Terminator, Type, Unary, Value, WaveSize, analysis::reverse_postorder, eval,
     passes::KnownArgument,
 };
 
@@ -175,6 +176,7 @@ impl KnownBits {
         let order = reverse_postorder(function);
         let mut known = Self(SecondaryMap::with_capacity(function.insts.len()));
         // Starts from the first trip round each loop, and forgets until nothing changes.
+        let limits = counter_limits(function);
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for &block in &order {
@@ -182,6 +184,7 @@ impl KnownBits {
                     let incoming = function[phi].args.iter().filter_map(|&arg| known.0[arg]).reduce(Bits::either);
                     let incoming = incoming.unwrap_or(Bits::any(function[phi].ty));
                     let bits = known.0[phi].map_or(incoming, |before| widen(before, incoming, function[phi].ty));
+                    let bits = bits.capped(limits.get(&phi).copied());
                     changed |= known.0[phi].replace(bits) != Some(bits);
                 }
                 for &value in &function[block].body {
@@ -230,6 +233,40 @@ impl KnownBits {
     }
 }
 
+/// The largest value of each counter whose start, step and exit test are constants, found by counting.
+fn counter_limits(function: &Function) -> FxHashMap<Value, u64> {
+    const MOST_TRIPS: usize = 1024;
+    let limit = |header: &crate::BlockData, block, phi: Value| {
+        let ty = function[phi].ty;
+        let &[first, second] = &function[phi].args[..] else { return None };
+        let back = usize::from(function.constant(first).is_some());
+        let (start, next) = (function.constant([second, first][back])?, [first, second][back]);
+        let (Op::Binary(op), &[counter, step]) = (function[next].op, &function[next].args[..]) else { return None };
+        let step = function.constant(step).filter(|_| counter == phi)?;
+        let Terminator::Branch { condition, then, .. } = function[header.predecessors[back]].terminator else { return None };
+        let Op::Compare(test) = function[condition].op else { return None };
+        let (mut now, mut largest) = (start, start);
+        for _ in 0..MOST_TRIPS {
+            let after = eval::binary(op, ty, now, step);
+            let operand = |index: usize| match function[condition].args[index] {
+                arg if arg == phi => Some(now),
+                arg if arg == next => Some(after),
+                arg => function.constant(arg),
+            };
+            if eval::compare(test, ty, operand(0)?, operand(1)?) != (then == block) {
+                return Some((phi, largest));
+            }
+            (now, largest) = (after, largest.max(after));
+        }
+        None
+    };
+    let of_block = |(block, data)| {
+        let data: &crate::BlockData = data;
+        data.phis.iter().filter_map(move |&phi| limit(data, block, phi))
+    };
+    function.blocks.iter().flat_map(of_block).collect()
+}
+
 /// A counter would otherwise take a round for each bit, so a value that changes at all keeps only its low zeros.
 fn widen(before: Bits, now: Bits, ty: Type) -> Bits {
     match before.either(now) {
@@ -241,7 +278,6 @@ fn widen(before: Bits, now: Bits, ty: Type) -> Bits {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::eval;
 
     #[test]
     fn what_is_known_of_a_result_holds_for_every_choice_of_operands() {

@@ -57,17 +57,44 @@ pub(super) fn root(b: &impl Build, x: Value) -> Value {
     b.unary(Unary::Sqrt, flush(b, x))
 }
 
+pub(super) fn is_positive_normal(b: &impl Build, x: Value) -> Value {
+    let least = f32::MIN_POSITIVE.to_bits();
+    b.lt_u(b.sub(x, b.u32(least)), b.u32(f32::INFINITY.to_bits() - least))
+}
+
+/// Halving the bits halves the logarithm, which gives an estimate. A step with fitted constants brings that within
+/// 2^-10, and one of the second order, on an exact residual, within 0.52 ULP. No CPU's divider is as quick.
+pub(super) fn normal_reciprocal_root(b: &impl Build, x: Value) -> Value {
+    let rough = b.sub(b.u32(0x5f1f_fff9), b.shr_u(x, b.u32(1)));
+    let shortfall = b.fma(b.fneg(b.fmul(x, rough)), rough, single(b, 2.389_244_6));
+    let near = b.fmul(b.fmul(rough, single(b, 0.703_952_25)), shortfall);
+    let root = b.fmul(x, near);
+    let lost = b.fma(x, near, b.fneg(root));
+    let residual = b.fma(b.fneg(lost), near, b.fma(b.fneg(root), near, single(b, 1.0)));
+    b.fma(b.fmul(near, residual), polynomial(b, residual, &[0.5, 0.375]), near)
+}
+
+pub(super) fn reciprocal_root(b: &impl Build, x: Value) -> Value {
+    let float = |value| b.float(b.ty(x), value);
+    let result = if b.ty(x) == Type::B32 {
+        let special = b.select(equals(b, x, f64::INFINITY), float(0.0), float(f64::NAN));
+        b.select(is_positive_normal(b, x), normal_reciprocal_root(b, x), special)
+    } else {
+        root_of_quotient(b, x)
+    };
+    b.select(reads_as_zero(b, x), b.or(sign(b, x), float(f64::INFINITY)), result)
+}
+
 /// The root comes second, where it halves the quotient's error: the other order is 1.5 ULP out. The numerator keeps
 /// the quotient normal.
-pub(super) fn reciprocal_root(b: &impl Build, x: Value) -> Value {
+fn root_of_quotient(b: &impl Build, x: Value) -> Value {
     const SCALE: f64 = (1u64 << 32) as f64;
     let float = |value| b.float(b.ty(x), value);
     let small = below(b, b.fabs(x), 1.0);
     let quotient = b.fdiv(b.select(small, float(1.0 / (SCALE * SCALE)), float(SCALE * SCALE)), x);
     // Multiplying by zero makes a NaN of minus infinity, whose quotient is a zero.
     let unscale = b.select(below(b, x, 1.0), b.fma(x, float(0.0), float(SCALE)), float(1.0 / SCALE));
-    let result = b.fmul(b.unary(Unary::Sqrt, quotient), unscale);
-    b.select(reads_as_zero(b, x), b.or(sign(b, x), float(f64::INFINITY)), result)
+    b.fmul(b.unary(Unary::Sqrt, quotient), unscale)
 }
 
 pub(super) fn exp2(b: &impl Build, x: Value) -> Value {
@@ -79,13 +106,16 @@ pub(super) fn exp2(b: &impl Build, x: Value) -> Value {
     b.select(below(b, x, 128.0), result, b.fadd(x, single(b, f32::INFINITY)))
 }
 
-pub(super) fn log2(b: &impl Build, x: Value) -> Value {
+pub(super) fn normal_log2(b: &impl Build, x: Value) -> Value {
     let least = single(b, FRAC_1_SQRT_2);
     let offset = b.sub(x, least);
     let exponent = b.convert(Convert::SignedToFloat, Type::B32, b.shr_s(offset, b.u32(FRACTION_BITS)));
     let excess = b.fsub(b.add(b.and(offset, b.u32((1 << FRACTION_BITS) - 1)), least), single(b, 1.0));
-    let result = b.fadd(exponent, through_zero(b, excess, LOG2_E, polynomial(b, excess, &LOG2)));
-    let result = b.select(b.lt_u(x, single(b, f32::INFINITY)), result, single(b, f32::NAN));
+    b.fadd(exponent, through_zero(b, excess, LOG2_E, polynomial(b, excess, &LOG2)))
+}
+
+pub(super) fn log2(b: &impl Build, x: Value) -> Value {
+    let result = b.select(b.lt_u(x, single(b, f32::INFINITY)), normal_log2(b, x), single(b, f32::NAN));
     let result = b.select(equals(b, x, f64::INFINITY), x, result);
     b.select(reads_as_zero(b, x), single(b, f32::NEG_INFINITY), result)
 }

@@ -54,6 +54,12 @@ pub(super) fn sign(b: &impl Build, x: Value) -> Value {
     b.and(x, b.like(x, b.ty(x).sign_bit()))
 }
 
+/// Whether `2^n` is normal, and the result if it is.
+pub(super) fn short_ldexp(b: &impl Build, x: Value, n: Value) -> [Value; 2] {
+    let format = Format::of(b, x);
+    [b.lt_u(b.add(n, int(b, format.bias - 1)), int(b, 2 * format.bias)), b.fmul(x, format.power(b, n))]
+}
+
 /// Three factors reach across the whole range. The furthest step comes last, so where an earlier product rounds, the
 /// result is zero or infinite anyway.
 pub(super) fn ldexp(b: &impl Build, x: Value, n: Value) -> Value {

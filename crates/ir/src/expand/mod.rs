@@ -45,6 +45,18 @@ pub fn compound(b: &impl Build, op: Compound, args: &[Value]) -> Value {
     }
 }
 
+/// A `Bool` that holds for the usual operands of `Ldexp`, or of `ReciprocalRoot` or `Log2` on `B32`, and a shorter way
+/// to the same bits as [`compound`] gives for them.
+pub fn shortcut(b: &impl Build, op: Compound, args: &[Value]) -> [Value; 2] {
+    let x = args[0];
+    match op {
+        Compound::Ldexp => float::short_ldexp(b, x, args[1]),
+        Compound::ReciprocalRoot => [approximate::is_positive_normal(b, x), approximate::normal_reciprocal_root(b, x)],
+        Compound::Log2 => [approximate::is_positive_normal(b, x), approximate::normal_log2(b, x)],
+        _ => unreachable!("{op:?} has no shortcut"),
+    }
+}
+
 fn with_carry(b: &impl Build, result: Value, carry: Value, apply: impl FnOnce(Value, Value) -> Value) -> Value {
     if b.constant_of(carry) == Some(0) { result } else { apply(result, b.zero_extend(Type::B32, carry)) }
 }

@@ -6,6 +6,7 @@ mod broadcasts;
 mod inductions;
 mod masks;
 mod merges;
+mod narrow_products;
 mod scratch;
 mod shared_loads;
 mod simplify;
@@ -53,9 +54,15 @@ pub fn lower(function: &Function) -> Function {
 }
 
 /// [`lower`] for compiled CPU code, where it pays to simplify the expansions and to keep counters scalar.
-pub fn lower_for_vectors(function: &Function, keep: impl Fn(Product) -> bool) -> Function {
-    let function = inductions::split_inductions(expand_products(expand(function, |_, _| false), keep));
-    checked("lower", yields::place_yields(broadcasts::protect_broadcasts(simplify(&function, Pairs::Apart))))
+pub fn lower_for_vectors(
+    function: &Function,
+    keep: impl Fn(Compound, Type) -> bool,
+    keep_product: impl Fn(Product) -> bool,
+) -> Function {
+    let function = inductions::split_inductions(expand_products(expand(function, keep), keep_product));
+    let function = simplify(&narrow_products::narrow_products(&function), Pairs::Apart);
+    let function = broadcasts::protect_broadcasts(shared_loads::expose_load_votes(function));
+    checked("lower", yields::place_yields(function))
 }
 
 /// [`lower`] for a GPU's threads, which keeps the compound operations and products that it has instructions for.
