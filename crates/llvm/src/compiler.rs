@@ -104,7 +104,8 @@ fn register_targets() {
         LLVMInitializeNVPTXTarget();
         LLVMInitializeNVPTXTargetMC();
         LLVMInitializeNVPTXAsmPrinter();
-        let options = [c"anyhip", c"-nvptx-short-ptr"].map(CStr::as_ptr);
+        // We order the instructions ourselves. The scheduler would put one vector's chain after another's.
+        let options = [c"anyhip", c"-nvptx-short-ptr", c"-enable-misched=false"].map(CStr::as_ptr);
         LLVMParseCommandLineOptions(options.len() as i32, options.as_ptr(), c"".as_ptr());
     });
 }

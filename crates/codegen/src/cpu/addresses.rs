@@ -78,7 +78,8 @@ impl Emitter<'_> {
             return None;
         }
         let (w, scattered, lanes) = (self.w, self.scattered(space, address), u64::from(self.lanes()));
-        let step = stride.is_multiple_of(scattered.scale as usize).then(|| stride as u64 / u64::from(scattered.scale))?;
+        let step =
+            stride.is_multiple_of(scattered.scale as usize).then(|| stride as u64 / u64::from(scattered.scale))?;
         let ty = scattered.indices[0].ty.scalar();
         let steps = w.constants(ty, (0..lanes).map(|lane| lane * step));
         let firsts: Operands = scattered.indices.iter().map(|&part| w.extract(part, I32.constant(0))).collect();
@@ -91,7 +92,10 @@ impl Emitter<'_> {
         let offsets = || (0..lanes as i64).map(|lane| lane * stride as i64).collect();
         Some(Expected {
             holds: self.all(unwrapped.chain([w.compare("icmp eq", strays, strays.ty.constant(0))])),
-            pieces: firsts.iter().map(|&first| Piece { start: scattered.at(self, first), offsets: offsets() }).collect(),
+            pieces: firsts
+                .iter()
+                .map(|&first| Piece { start: scattered.at(self, first), offsets: offsets() })
+                .collect(),
         })
     }
 
@@ -117,9 +121,7 @@ impl Emitter<'_> {
         let (mut start, mut index) = (I64.constant(0), address);
         for _ in 0..TERMS {
             let Some(&[x, y]) = operands(index, Op::Binary(Binary::Add)) else { break };
-            let Some((uniform, rest)) =
-                [(x, y), (y, x)].into_iter().find(|&(x, _)| self.shapes.is_uniform(x))
-            else {
+            let Some((uniform, rest)) = [(x, y), (y, x)].into_iter().find(|&(x, _)| self.shapes.is_uniform(x)) else {
                 break;
             };
             (start, index) = (w.binary("add", start, self.scalar(uniform)), rest);

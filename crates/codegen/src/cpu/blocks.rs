@@ -77,9 +77,8 @@ impl Blocks<'_, '_> {
         for &phi in &function[block].phis {
             self.e.define(phi, self.get_phi(phi));
         }
-        for &value in &function[block].body {
-            let held = self.instruction(value);
-            self.e.define(value, held);
+        for (stretch, parts) in self.e.stretches(&function[block].body) {
+            self.stretch(stretch, parts);
         }
         if let Some(solo) = self.plan.solo.get(&block) {
             let results = self.e.run_solo(solo);
@@ -101,6 +100,20 @@ impl Blocks<'_, '_> {
             Terminator::Return => self.schedule.leave(self.e, None),
             Terminator::Trap(trap) => w.statement(format_args!("ret i32 {}", trap as u32)),
         }
+    }
+
+    fn stretch(&mut self, values: &[Value], parts: usize) {
+        let whole = self.e.window.clone();
+        for first in whole.clone().step_by(parts) {
+            self.e.window = first..first + parts;
+            for &value in values {
+                if first == whole.start || self.e.shapes.is_varying(value) {
+                    let held = self.instruction(value);
+                    self.e.define(value, held);
+                }
+            }
+        }
+        self.e.window = whole;
     }
 
     fn instruction(&mut self, value: Value) -> Operands {

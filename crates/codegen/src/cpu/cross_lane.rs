@@ -78,7 +78,9 @@ impl Emitter<'_> {
         let is_outcome = |x: Operand| w.compare("icmp eq", x, x.ty.constant(if outcome { u64::MAX } else { 0 }));
         match inst.op {
             Op::Unary(Unary::Not) if is_open => self.all(terms(!outcome)),
-            Op::Binary(op @ (Binary::And | Binary::Or)) if is_open && (op == Binary::And) == outcome => self.all(terms(outcome)),
+            Op::Binary(op @ (Binary::And | Binary::Or)) if is_open && (op == Binary::And) == outcome => {
+                self.all(terms(outcome))
+            }
             Op::Binary(Binary::And | Binary::Or) if is_open && self.shapes.is_guess(mask) => {
                 terms(outcome).reduce(|x, y| w.binary("or", x, y)).expect("it has operands")
             }

@@ -65,7 +65,10 @@ impl Emitter<'_> {
             let count = side.min(site.units - first) as u32;
             let load = |ty, &pointer| w.load(ty, w.at(pointer, first * site.size()), 1);
             if count == 1 {
-                return Operands::from_elem(w.bundle(&pointers.iter().map(|it| load(site.unit, it)).collect::<Operands>()), 1);
+                return Operands::from_elem(
+                    w.bundle(&pointers.iter().map(|it| load(site.unit, it)).collect::<Operands>()),
+                    1,
+                );
             }
             let padded = |pointer| {
                 let units = load(site.unit.vector(count), pointer);
@@ -97,7 +100,8 @@ impl Emitter<'_> {
         let (side, lanes) = (rows.len() as u32, rows[0].ty.lanes.unwrap_or(1));
         for _ in 0..side.ilog2() {
             let interleaved = |row: u32| {
-                let source = |place: u32| place - place % side + row % 2 * side / 2 + place % side / 2 + place % 2 * lanes;
+                let source =
+                    |place: u32| place - place % side + row % 2 * side / 2 + place % side / 2 + place % 2 * lanes;
                 self.w.shuffle(rows[row as usize / 2], rows[(row + side) as usize / 2], (0..lanes).map(source))
             };
             rows = (0..side).map(interleaved).collect();

@@ -39,12 +39,17 @@ impl Emitter<'_> {
         let run = self.shapes.pattern(value).filter(Pattern::is_guess)?.run;
         let bases: Vec<Operands> = inst.args.iter().map(|&arg| self.bases(arg, run)).collect();
         let (low, high) = (usize::from(!outcome), usize::from(outcome));
-        Some(self.for_all_runs(value, run, &bases, |terms| self.is_less(terms[low], terms[high], signed, strict == outcome)))
+        Some(
+            self.for_all_runs(value, run, &bases, |terms| {
+                self.is_less(terms[low], terms[high], signed, strict == outcome)
+            }),
+        )
     }
 
     fn for_all_runs(&self, value: Value, run: u32, bases: &[Operands], test: impl Fn(&[Term]) -> Operand) -> Operand {
         let args = &self.function[value].args;
-        let view = |&arg: &Value| (self.shapes.viewed(arg, run).expect("made of patterns"), self.shapes.may_wrap(arg, run));
+        let view =
+            |&arg: &Value| (self.shapes.viewed(arg, run).expect("made of patterns"), self.shapes.may_wrap(arg, run));
         let views: Vec<(Pattern, bool)> = args.iter().map(view).collect();
         let own = (0..bases[0].len()).map(|number| {
             let terms = views.iter().zip(bases).map(|((view, may_wrap), bases)| Term {
@@ -73,7 +78,8 @@ impl Emitter<'_> {
             // The operand that has offsets must win.
             Op::Binary(op) => {
                 let [uneven, flat] = if is_flat(&terms[0]) { [terms[1], terms[0]] } else { [terms[0], terms[1]] };
-                let [low, high] = if matches!(op, Binary::MinU | Binary::MinS) { [uneven, flat] } else { [flat, uneven] };
+                let [low, high] =
+                    if matches!(op, Binary::MinU | Binary::MinS) { [uneven, flat] } else { [flat, uneven] };
                 self.is_less(low, high, matches!(op, Binary::MinS | Binary::MaxS), false)
             }
             Op::Compare(condition) if let Some((signed, strict)) = ordering(condition) => {

@@ -92,6 +92,7 @@ impl Emitter<'_> {
             w.either(w.with("xor", self.any(site.mask), 1), Odds::Likely, zeros, || self.load_each(site))
         } else if let Some(expected) = self.expectation(site) {
             let pieces = &expected.pieces;
+            self.prefetch(site, pieces);
             let is_dense = pieces.iter().all(|piece| piece.has_stride(site.size()));
             let masked = is_dense.then_some(|| self.load_masked(site, pieces));
             self.as_expected(site, &expected, || self.load_pieces(site, pieces), masked, || self.gather_units(site))
@@ -150,6 +151,7 @@ impl Emitter<'_> {
             w.either(w.with("xor", self.any(site.mask), 1), Odds::Likely, Operands::new, anywhere);
         } else if let Some(expected) = self.expectation(site).filter(|_| !self.shapes.is_uniform(site.address)) {
             let pieces = &expected.pieces;
+            self.prefetch(site, pieces);
             let is_dense = site.units == 1 && pieces.iter().all(|piece| piece.has_stride(site.size()));
             let masked = is_dense.then_some(|| self.store_masked(site, pieces, &data));
             self.as_expected(site, &expected, || self.store_pieces(apart, pieces, &data), masked, anywhere);

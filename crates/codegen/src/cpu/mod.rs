@@ -16,6 +16,7 @@ mod program;
 mod sequences;
 mod shapes;
 mod solo;
+mod stretches;
 mod values;
 mod waves;
 
@@ -37,7 +38,7 @@ use crate::{
 /// has to pack and unpack at every block.
 const PASSES: Passes = Passes {
     generic: c"function(mem2reg,early-cse<memssa>,instsimplify)",
-    tuned: c"function(simplifycfg,loop-mssa(licm),early-cse<memssa>,adce)",
+    tuned: c"function(simplifycfg,jump-threading,loop-mssa(licm),early-cse<memssa>,adce)",
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -102,8 +103,11 @@ pub fn llvm_ir(function: &Function, facts: &Facts) -> Result<String, Error> {
 fn generate(function: &Function, facts: &Facts, output: Output) -> Result<(Vec<u8>, program::Frame), Error> {
     let host = HOST.as_ref().ok_or(Error::UnsupportedHost)?;
     let function = place_accesses(&passes::specialise(function, facts), facts, Threads::OnePerGroup);
-    let (source, frame) =
-        waves::workgroup(passes::lower_for_vectors(&function, sequences::is_kept, matrix::has_function), facts, host.vectors);
+    let (source, frame) = waves::workgroup(
+        passes::lower_for_vectors(&function, sequences::is_kept, matrix::has_function),
+        facts,
+        host.vectors,
+    );
     let machine = Machine { triple: "x86_64-unknown-linux-gnu", processor: &host.processor, features: &host.features };
     Ok((machine.compile(&source, PASSES, output)?, frame))
 }

@@ -1,7 +1,9 @@
 //! Accesses whose lanes lie at constant distances: whole vectors, and shuffles to put the units in their lanes.
 
+use anyhip_ir::Space;
+
 use super::{Vectors, addresses::Piece, memory::Site, values::Emitter};
-use crate::writer::{I1, Operand, Operands};
+use crate::writer::{I1, I32, Operand, Operands};
 
 /// Memory between two bytes that are no further apart than this is mapped if they are.
 const PAGE: u64 = 4096;
@@ -65,7 +67,8 @@ impl Emitter<'_> {
     /// From each piece's units to each unit's parts.
     fn assemble(&self, site: Site, pieces: &[Operands]) -> Operands {
         let parts = pieces.chunks(pieces.len() / self.part_count());
-        let part = |pieces: &[Operands], unit| self.w.concatenate(&pieces.iter().map(|it| it[unit]).collect::<Operands>());
+        let part =
+            |pieces: &[Operands], unit| self.w.concatenate(&pieces.iter().map(|it| it[unit]).collect::<Operands>());
         (0..site.units).flat_map(|unit| parts.clone().map(move |pieces| part(pieces, unit))).collect()
     }
 
@@ -74,6 +77,28 @@ impl Emitter<'_> {
         let (count, width) = (pieces.len() / parts.len(), pieces[number].offsets.len() as u32);
         let (part, first) = (parts[number / count], (number % count) as u32 * width);
         if count == 1 { part } else { self.w.shuffle(part, part, first..first + width) }
+    }
+
+    /// Later waves and workgroups go on along the same rows. The CPU's own prefetcher loses track when a workgroup
+    /// touches many rows, or a loop steps over the whole grid.
+    pub fn prefetch(&self, site: Site, pieces: &[Piece]) {
+        const LINE: i64 = 64;
+        const AHEAD: i64 = 512;
+        if site.space != Space::Global || !self.jumps_about.contains(self.block) {
+            return;
+        }
+        let mut lines: Vec<(Operand, i64)> = Vec::new();
+        for piece in pieces.iter().filter(|piece| piece.has_stride(site.bytes())) {
+            for &offset in &piece.offsets {
+                if !lines.iter().any(|&(start, line)| start == piece.start && (line..line + LINE).contains(&offset)) {
+                    lines.push((piece.start, offset));
+                }
+            }
+        }
+        for (start, offset) in lines {
+            let [read, locality, data] = [0, 3, 1].map(|flag| I32.constant(flag));
+            self.w.void_intrinsic("prefetch", &[self.w.at(start, (offset + AHEAD) as usize), read, locality, data]);
+        }
     }
 
     /// For a full mask.
@@ -103,7 +128,9 @@ impl Emitter<'_> {
         let flags = self.part_flags(site.mask);
         let load = |(number, piece): (usize, &Piece)| {
             let (ty, flags) = (site.unit.vector(piece.offsets.len() as u32), self.of_piece(&flags, pieces, number));
-            let unit = |unit| self.w.intrinsic(ty, "masked.load", &[self.first_unit(site, piece, unit), flags, ty.constant(0)]);
+            let unit = |unit| {
+                self.w.intrinsic(ty, "masked.load", &[self.first_unit(site, piece, unit), flags, ty.constant(0)])
+            };
             (0..site.units).map(unit).collect()
         };
         self.assemble(site, &pieces.iter().enumerate().map(load).collect::<Vec<_>>())

@@ -12,7 +12,7 @@ use anyhip_ir::{
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Vectors, shapes::Shapes};
+use super::{Vectors, shapes::Shapes, stretches::registers};
 
 /// Registers that a loop needs for each part, besides those that it carries.
 const TEMPORARIES: usize = 2;
@@ -60,9 +60,7 @@ struct Planner<'a, F> {
     independence: LazyCell<Independence, F>,
 }
 
-pub fn plan(function: &Function, shapes: &Shapes, vectors: Vectors) -> Plan {
-    let dominators = Dominators::new(function);
-    let loops = Loops::new(function, &dominators);
+pub fn plan(function: &Function, shapes: &Shapes, vectors: Vectors, dominators: Dominators, loops: &Loops) -> Plan {
     let mut bodies: SecondaryMap<Block, Vec<Block>> = SecondaryMap::new();
     let mut scalar_uses: SecondaryMap<Value, Vec<Block>> = SecondaryMap::new();
     for &block in dominators.order() {
@@ -115,22 +113,20 @@ impl<F: FnOnce() -> Independence> Planner<'_, F> {
 
     fn narrow(&self, body: &[Block]) -> Option<Narrow> {
         let (function, shapes) = (self.function, self.shapes);
-        let mut exits = body.iter().flat_map(|&block| function[block].terminator.successors()).filter(|to| !body.contains(to));
+        let mut exits =
+            body.iter().flat_map(|&block| function[block].terminator.successors()).filter(|to| !body.contains(to));
         let exit = exits.next().filter(|_| exits.next().is_none())?;
 
-        let registers = |&phi: &Value| match function[phi].ty {
-            _ if !shapes.is_varying(phi) => 0,
-            Type::Bool => usize::from(self.vectors == Vectors::Avx2),
-            ty => ty.bits().div_ceil(32) as usize,
-        };
-        let carried: usize = function[body[0]].phis.iter().map(registers).sum();
+        let vectors = function[body[0]].phis.iter().filter(|&&phi| shapes.is_varying(phi));
+        let carried: usize = vectors.map(|&phi| registers(function[phi].ty, self.vectors)).sum();
         let mut parts = 1 << (self.vectors.registers() / (carried + TEMPORARIES)).max(1).ilog2();
         let diverges = self.values(body).any(|value| self.is_vote(value) && shapes.is_varying(function[value].args[0]));
         if diverges {
             parts = parts.min(DIVERGENT_PARTS);
         }
         // Half a cache line now and the other half much later would fetch it twice.
-        if self.values(body).any(|value| function[value].op.space() == Some(Space::Global) && shapes.is_varying(value)) {
+        if self.values(body).any(|value| function[value].op.space() == Some(Space::Global) && shapes.is_varying(value))
+        {
             parts = parts.max(16 / self.vectors.lanes() as usize);
         }
 
@@ -141,16 +137,17 @@ impl<F: FnOnce() -> Independence> Planner<'_, F> {
         };
         let escapes = |value: Value| self.scalar_uses[value].iter().any(|block| !body.contains(block));
         let is_narrower = (parts as u32) < function.wave.lanes() / self.vectors.lanes();
-        (is_narrower && !(self.values(body).any(sees_lanes) && self.values(body).any(escapes)) && self.is_independent(body))
-            .then(|| Narrow { blocks: body.to_vec(), exit, parts })
+        (is_narrower
+            && !(self.values(body).any(sees_lanes) && self.values(body).any(escapes))
+            && self.is_independent(body))
+        .then(|| Narrow { blocks: body.to_vec(), exit, parts })
     }
 
     /// For a loop in which each lane walks its own array for its own number of steps, and does little else.
     fn solo(&self, body: &[Block]) -> Option<(Block, Solo)> {
         let (function, shapes) = (self.function, self.shapes);
-        let is_gather = |&value: &Value| {
-            matches!(function[value].op, Op::Load(_)) && shapes.is_varying(function[value].args[1])
-        };
+        let is_gather =
+            |&value: &Value| matches!(function[value].op, Op::Load(_)) && shapes.is_varying(function[value].args[1]);
         let gathers: Vec<Value> = self.values(body).filter(is_gather).collect();
         let operations = body.iter().map(|&block| function[block].body.len()).sum::<usize>();
         let leaves_on_vote = |&block: &Block| {
@@ -222,7 +219,9 @@ impl<F: FnOnce() -> Independence> Planner<'_, F> {
         let is_short = |step: u64| inst.ty.signed(step).unsigned_abs() <= 16;
         match inst.op {
             Op::Select => inst.args[1..].iter().any(|&arm| self.is_short_step(arm, phi)),
-            Op::Binary(anyhip_ir::Binary::Add) => inst.args[0] == phi && self.function.constant(inst.args[1]).is_some_and(is_short),
+            Op::Binary(anyhip_ir::Binary::Add) => {
+                inst.args[0] == phi && self.function.constant(inst.args[1]).is_some_and(is_short)
+            }
             _ => false,
         }
     }

@@ -28,8 +28,9 @@ const HEADER_BYTES: usize = 32;
 pub fn package(object: &[u8], frame: Frame) -> Result<Vec<u8>, Error> {
     let mut image = vec![0; HEADER_BYTES];
     let entry = super::link::link(object, &mut image)? as u64;
-    image[..HEADER_BYTES]
-        .copy_from_slice([entry, frame.saved_bytes, frame.scratch_bytes, frame.may_stall.into()].map(u64::to_le_bytes).as_flattened());
+    image[..HEADER_BYTES].copy_from_slice(
+        [entry, frame.saved_bytes, frame.scratch_bytes, frame.may_stall.into()].map(u64::to_le_bytes).as_flattened(),
+    );
     Ok(image)
 }
 
@@ -67,7 +68,8 @@ impl Program {
     /// Takes what [`super::compile`] gave.
     pub fn load(compiled: &[u8]) -> Result<Self, Error> {
         let words = compiled.as_chunks().0.first_chunk().map(|words| words.map(u64::from_le_bytes));
-        let Some([entry, saved_bytes, scratch_bytes, stalls]) = words.filter(|words| words[0] < compiled.len() as u64) else {
+        let Some([entry, saved_bytes, scratch_bytes, stalls]) = words.filter(|words| words[0] < compiled.len() as u64)
+        else {
             return Err(Error::Load("it is cut short".into()));
         };
         let refused = |error| Error::Load(format!("the system gave no executable memory: {error}"));

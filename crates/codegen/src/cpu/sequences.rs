@@ -30,7 +30,9 @@ impl Sketch<'_> {
         let inst = &self.function[value];
         let result = match inst.op {
             Op::Const(bits) => Ty { lanes: self.lanes, ..Ty::of(inst.ty) }.constant(bits),
-            op => e.arithmetic().apply(op, inst.ty, &inst.args.iter().map(|&arg| self.emit(e, arg)).collect::<Operands>()),
+            op => {
+                e.arithmetic().apply(op, inst.ty, &inst.args.iter().map(|&arg| self.emit(e, arg)).collect::<Operands>())
+            }
         };
         *self.values[value].insert(result)
     }
@@ -66,9 +68,14 @@ impl Emitter<'_> {
         let name = if x.ty.bits() == 64 { "x86.avx512.mask.scalef.pd.512" } else { "x86.avx512.mask.scalef.ps.512" };
         let register = |first: u32| {
             let [x, exponent] = [x, exponent].map(|all| w.shuffle(all, all, first..first + width));
-            w.intrinsic(x.ty, name, &[x, exponent, x, Ty::int(width).constant(u64::MAX), I32.constant(CURRENT_ROUNDING)])
+            w.intrinsic(
+                x.ty,
+                name,
+                &[x, exponent, x, Ty::int(width).constant(u64::MAX), I32.constant(CURRENT_ROUNDING)],
+            )
         };
-        self.arithmetic().bits(w.concatenate(&(0..self.lanes()).step_by(width as usize).map(register).collect::<Operands>()))
+        self.arithmetic()
+            .bits(w.concatenate(&(0..self.lanes()).step_by(width as usize).map(register).collect::<Operands>()))
     }
 
     /// What x86 has a better way to do than LLVM finds, on a vector.

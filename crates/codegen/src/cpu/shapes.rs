@@ -267,7 +267,9 @@ impl<'a> Shapes<'a> {
             Op::Binary(Binary::And | Binary::Or | Binary::Xor) => {
                 (lane_bits(0)? | lane_bits(1)?) & (args[0].unknown_bits() | args[1].unknown_bits()) == 0
             }
-            Op::Binary(Binary::ShrU | Binary::ShrS) => lane_bits(0).is_some() && is_exact(&args[1]) && args[1].is_flat(),
+            Op::Binary(Binary::ShrU | Binary::ShrS) => {
+                lane_bits(0).is_some() && is_exact(&args[1]) && args[1].is_flat()
+            }
             Op::Convert(Convert::ZeroExtend | Convert::SignExtend) | Op::High | Op::Pack => {
                 (0..args.len()).all(|index| lane_bits(index).is_some())
             }
@@ -275,7 +277,8 @@ impl<'a> Shapes<'a> {
         };
         is_independent.then_some(())?;
         let mut lanes: SmallVec<[_; 3]> = (0..args.len()).map(|index| args[index].known_part(ty(index))).collect();
-        let mut next = || self.evaluate(value, &lanes.iter_mut().map(Iterator::next).collect::<Option<SmallVec<[_; 3]>>>()?);
+        let mut next =
+            || self.evaluate(value, &lanes.iter_mut().map(Iterator::next).collect::<Option<SmallVec<[_; 3]>>>()?);
         let results: Vec<u64> = std::iter::from_fn(&mut next).collect();
         let first = *results.first()?;
         Some(results.into_iter().map(|result| inst.ty.signed(result.wrapping_sub(first))).collect())

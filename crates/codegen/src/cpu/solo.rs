@@ -29,7 +29,10 @@ fn entry_type(ty: Type) -> Ty {
 impl Emitter<'_> {
     fn spilled(&self, value: Value) -> Operand {
         let (buffer, ty) = (self.new_buffer(), entry_type(self.function[value].ty).vector(self.lanes()));
-        self.fill(buffer, &self.parts(value).into_iter().map(|part| self.w.cast("sext", part, ty)).collect::<Operands>());
+        self.fill(
+            buffer,
+            &self.parts(value).into_iter().map(|part| self.w.cast("sext", part, ty)).collect::<Operands>(),
+        );
         buffer
     }
 
@@ -41,12 +44,14 @@ impl Emitter<'_> {
         let results: Vec<Operand> = join.phis.iter().map(|&phi| self.spilled(function[phi].args[skipping])).collect();
         let leaving = join.predecessors.iter().enumerate().filter(|(_, from)| solo.blocks.contains(from));
         let outgoing = leaving.flat_map(|(edge, _)| join.phis.iter().map(move |&phi| function[phi].args[edge]));
-        let mut inputs: Vec<Value> = inner().flat_map(|value| function[value].args.iter().copied()).chain(outgoing).collect();
+        let mut inputs: Vec<Value> =
+            inner().flat_map(|value| function[value].args.iter().copied()).chain(outgoing).collect();
         inputs.extend(solo.blocks.iter().filter_map(|&block| function[block].terminator.condition()));
         inputs.retain(|&value| value != solo.mask && !solo.blocks.contains(&self.homes[value]));
         inputs.sort_unstable();
         inputs.dedup();
-        let source = |&value: &Value| if self.shapes.is_uniform(value) { self.scalar(value) } else { self.spilled(value) };
+        let source =
+            |&value: &Value| if self.shapes.is_uniform(value) { self.scalar(value) } else { self.spilled(value) };
         let sources: Vec<Operand> = inputs.iter().map(source).collect();
 
         w.for_each_bit(self.ballot(solo.mask), |number| {

@@ -43,6 +43,8 @@ pub struct Emitter<'a> {
     /// The kinds of matrix product so far, each with the stack array for its operands.
     pub products: Vec<(Product, Operand)>,
     pub homes: SecondaryMap<Value, Block>,
+    /// Blocks whose accesses do not simply follow those of the wave before.
+    pub jumps_about: EntitySet<Block>,
     /// Blocks of narrow loops that are done. Their scalars are only the last window's.
     pub sealed: EntitySet<Block>,
     waits: bool,
@@ -80,6 +82,7 @@ impl<'a> Emitter<'a> {
             wide_loads: super::memory::wide_loads(function),
             used,
             products: Vec::new(),
+            jumps_about: EntitySet::new(),
             sealed: EntitySet::new(),
             waits: !resumed.is_empty(),
             homes: function.homes(),
@@ -91,7 +94,8 @@ impl<'a> Emitter<'a> {
 
     /// A wave's saved values and its scratch.
     pub fn memories_of(&self, wave: Operand) -> [Operand; 2] {
-        let at = |memory, stride| self.w.offset(PTR.named(memory), self.w.binary("mul", self.w.resize(wave, 64), stride));
+        let at =
+            |memory, stride| self.w.offset(PTR.named(memory), self.w.binary("mul", self.w.resize(wave, 64), stride));
         [at("%saved", self.strides[0]), at("%scratch", self.strides[1])]
     }
 
@@ -149,8 +153,11 @@ impl<'a> Emitter<'a> {
 
     pub fn define(&mut self, value: Value, held: Operands) {
         let Some(&first) = held.first() else { return };
-        let count =
-            if self.shapes.is_varying(value) { held.len() / self.part_count() * self.parts_in_wave() } else { held.len() };
+        let count = if self.shapes.is_varying(value) {
+            held.len() / self.part_count() * self.parts_in_wave()
+        } else {
+            held.len()
+        };
         self.held[value].resize(count, first);
         let pieces = self.in_window(value, count);
         pieces.zip(&held).for_each(|(piece, &x)| self.held[value][piece] = x);
@@ -292,12 +299,14 @@ impl<'a> Emitter<'a> {
         if tests_first {
             args[0].iter_mut().for_each(|mask| *mask = self.flags(*mask));
         }
-        let parts: Vec<Operands> = (0..self.part_count()).map(|part| args.iter().map(|arg| arg[part]).collect()).collect();
+        let parts: Vec<Operands> =
+            (0..self.part_count()).map(|part| args.iter().map(|arg| arg[part]).collect()).collect();
         if let Op::Compound(op) = inst.op {
             return self.compound(op, &parts);
         }
         let part = |args: &Operands| {
-            let result = self.natively(inst.op, args).unwrap_or_else(|| self.arithmetic().apply(inst.op, inst.ty, args));
+            let result =
+                self.natively(inst.op, args).unwrap_or_else(|| self.arithmetic().apply(inst.op, inst.ty, args));
             if inst.ty == Type::Bool { self.mask(result) } else { result }
         };
         parts.iter().map(part).collect()

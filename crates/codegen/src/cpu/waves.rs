@@ -6,7 +6,9 @@
 use std::mem::offset_of;
 
 use anyhip_ir::{
-    Block, BlockData, Function, Op, Space, Terminator, Value, analysis::reverse_postorder, launch::ROUNDS_PER_STALL,
+    Block, BlockData, Function, Op, Space, Terminator, Value,
+    analysis::{Dominators, Loops, reverse_postorder},
+    launch::ROUNDS_PER_STALL,
     passes::Facts,
 };
 use cranelift_entity::SecondaryMap;
@@ -62,7 +64,10 @@ pub fn workgroup(mut function: Function, facts: &Facts, vectors: Vectors) -> (St
     let schedule = Schedule::new(&w, &function, waves, waits);
     let start = w.label();
     w.jump(start);
-    let plan = plan::plan(&function, &e.shapes, vectors);
+    let dominators = Dominators::new(&function);
+    let (loops, has_rows) = (Loops::new(&function, &dominators), facts.work_items() > facts.group_size[0]);
+    e.jumps_about.extend(function.blocks.keys().filter(|&block| has_rows || loops.around(block).next().is_some()));
+    let plan = plan::plan(&function, &e.shapes, vectors, dominators, &loops);
     blocks::write(&mut e, &schedule, &plan);
 
     let has_scratch = function.contains(|op| op.space() == Some(Space::Scratch));
@@ -232,7 +237,8 @@ impl<'a> Schedule<'a> {
         if self.waits.is_empty() {
             return w.jump(self.labels[Function::ENTRY]);
         }
-        let cases: String = self.gates.iter().zip(0..).map(|(gate, place)| format!(" i32 {place}, label {gate}")).collect();
+        let cases: String =
+            self.gates.iter().zip(0..).map(|(gate, place)| format!(" i32 {place}, label {gate}")).collect();
         let [held_back, never] = [w.label(), w.label()];
         w.statement(format_args!("switch {}, label {never} [{cases}]", self.place(e)));
         w.start(never);

@@ -4,8 +4,8 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Binary, Convert, Function, Input, IntCondition, Op, Terminator, Type, Unary, Value, WaveSize, analysis::reverse_postorder, eval,
-    passes::KnownArgument,
+    Binary, Convert, Function, Input, IntCondition, Op, Terminator, Type, Unary, Value, WaveSize,
+    analysis::reverse_postorder, eval, passes::KnownArgument,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -243,7 +243,9 @@ fn counter_limits(function: &Function) -> FxHashMap<Value, u64> {
         let (start, next) = (function.constant([second, first][back])?, [first, second][back]);
         let (Op::Binary(op), &[counter, step]) = (function[next].op, &function[next].args[..]) else { return None };
         let step = function.constant(step).filter(|_| counter == phi)?;
-        let Terminator::Branch { condition, then, .. } = function[header.predecessors[back]].terminator else { return None };
+        let Terminator::Branch { condition, then, .. } = function[header.predecessors[back]].terminator else {
+            return None;
+        };
         let Op::Compare(test) = function[condition].op else { return None };
         let (mut now, mut largest) = (start, start);
         for _ in 0..MOST_TRIPS {

@@ -82,6 +82,9 @@ fn source(masks: &mut Masks, mut value: Value, demand: Formula) -> Value {
             Op::Select if holds(0, false) => inst.args[2],
             Op::Binary(Binary::And) if inst.ty == Type::Bool && holds(0, true) => inst.args[1],
             Op::Binary(Binary::And) if inst.ty == Type::Bool && holds(1, true) => inst.args[0],
+            // A loop's lanes that are done are not among those that are still in it.
+            Op::Binary(Binary::Or) if inst.ty == Type::Bool && holds(0, false) => inst.args[1],
+            Op::Binary(Binary::Or) if inst.ty == Type::Bool && holds(1, false) => inst.args[0],
             _ => break,
         };
     }
