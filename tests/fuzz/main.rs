@@ -3,6 +3,7 @@
 //! Generated C++ is compared with the host's own build, which tests the whole translation. Generated assembly is
 //! compared with the literal interpreter, which tests the passes and back ends on code that no compiler would write.
 
+mod access;
 mod assembly;
 mod shrink;
 mod source;
@@ -29,13 +30,18 @@ fn main() -> ExitCode {
     let round: u64 = env::var("FUZZ_SEED").map_or(0, |round| round.parse().expect("FUZZ_SEED is a number"));
     let seeds = move |count: u64| round * count..(round + 1) * count;
     let processor = SOURCE_TARGETS[round as usize % SOURCE_TARGETS.len()];
-    let mut trials = on(Engine::TRANSLATORS, "source", move |engine| {
-        let build = Build::text(source::program(seeds(SOURCE_KERNELS))).include("tests/kernels").targets(&[processor]);
+    let like_the_host = move |source: String, engine| {
+        let build = Build::text(source).include("tests/kernels").targets(&[processor]);
         Run::new(build.flags(&["-ffp-contract=off", "-w"]).program()?, engine).launches().map(drop)
-    });
+    };
+    let mut trials =
+        on(Engine::TRANSLATORS, "source", move |engine| like_the_host(source::program(seeds(SOURCE_KERNELS)), engine));
+    trials.extend(on([Engine::Jit, Engine::Avx2, Engine::Cuda], "access", move |engine| {
+        like_the_host(access::program(seeds(SOURCE_KERNELS)), engine)
+    }));
     for (target, count) in ASSEMBLY_TARGETS {
         let name = format!("assembly::{target}");
-        trials.extend(on([Engine::Jit, Engine::Cuda], &name, move |engine| {
+        trials.extend(on([Engine::Jit, Engine::Avx2, Engine::Cuda], &name, move |engine| {
             agree(target, seeds(count), &|module| module.run(engine))
         }));
         let many = seeds(count * QUICK_FACTOR);

@@ -23,11 +23,13 @@ pub enum Engine {
     Literal,
     Interpret,
     Jit,
+    /// The JIT kept to AVX2, on a CPU that has AVX-512.
+    Avx2,
     Cuda,
 }
 
 impl Engine {
-    pub const ALL: [Self; 5] = [Self::Tiered, Self::Literal, Self::Interpret, Self::Jit, Self::Cuda];
+    pub const ALL: [Self; 6] = [Self::Tiered, Self::Literal, Self::Interpret, Self::Jit, Self::Avx2, Self::Cuda];
     /// Each way of running an instruction.
     pub const TRANSLATORS: [Self; 4] = [Self::Literal, Self::Interpret, Self::Jit, Self::Cuda];
     /// Each kind of device, with its defaults.
@@ -39,6 +41,7 @@ impl Engine {
             Self::Literal => "literal",
             Self::Interpret => "interpret",
             Self::Jit => "jit",
+            Self::Avx2 => "avx2",
             Self::Cuda => "cuda",
         }
     }
@@ -48,15 +51,23 @@ impl Engine {
     }
 
     /// The variables that select it.
-    pub fn variables(self) -> [(&'static str, &'static str); 2] {
-        let engine = if matches!(self, Self::Tiered | Self::Cuda) { "auto" } else { self.name() };
-        [("ANYHIP_DEVICES", self.backend()), ("ANYHIP_ENGINE", engine)]
+    pub fn variables(self) -> Vec<(&'static str, &'static str)> {
+        let engine = match self {
+            Self::Tiered | Self::Cuda => "auto",
+            Self::Avx2 => "jit",
+            _ => self.name(),
+        };
+        let narrow = (self == Self::Avx2).then_some(("ANYHIP_AVX512", "0"));
+        [("ANYHIP_DEVICES", self.backend()), ("ANYHIP_ENGINE", engine)].into_iter().chain(narrow).collect()
     }
 
     /// Whether this machine has the hardware. It does not ask anyhip, so a broken back end fails and is not skipped.
     pub fn is_present(self) -> bool {
-        self != Self::Cuda
-            || ["/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1"].iter().any(|it| Path::new(it).exists())
+        match self {
+            Self::Cuda => ["/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1"].iter().any(|it| Path::new(it).exists()),
+            Self::Avx2 => std::fs::read_to_string("/proc/cpuinfo").is_ok_and(|text| text.contains(" avx512bw")),
+            _ => true,
+        }
     }
 }
 
