@@ -176,7 +176,8 @@ impl Wave {
 
     /// Whether the lane with this number, modulo the wave size, is active.
     pub fn is_active(&self, lane: Value) -> Value {
-        self.bit_at(self.exec_bits(), lane)
+        // A fresh ballot, so that the loops before this need not keep EXEC as an integer.
+        self.bit_at(self.ballot(self.exec()), lane)
     }
 
     pub fn split(&self, value: Value) -> Words {

@@ -96,12 +96,8 @@ fn permute_row(step: &Step, row: u32, from: Value) -> Result<()> {
 
 /// What each lane reads, and whether it is written. One whose source is inactive may read it, read zero or be skipped.
 fn fetch(b: &Wave, x: Value, from: Value, fetch_inactive: bool, zero_fill: bool) -> (Value, Value) {
-    let value = b.shuffle(x, from);
-    match (fetch_inactive, zero_fill) {
-        (true, _) => (value, b.exec()),
-        (false, true) => (b.or_zero(b.is_active(from), value), b.exec()),
-        (false, false) => (value, b.and(b.exec(), b.is_active(from))),
-    }
+    let value = b.shuffle(b.offered(x, fetch_inactive), from);
+    (value, if fetch_inactive || zero_fill { b.exec() } else { b.and(b.exec(), b.is_active(from)) })
 }
 
 /// These use the crossbar of LDS, and none of its memory.

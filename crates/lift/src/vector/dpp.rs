@@ -13,6 +13,7 @@ pub struct Dpp {
     from: Value,
     /// Where this is false, a lane that is written reads zero.
     readable: Option<Value>,
+    fetch_inactive: bool,
     pub written: Value,
 }
 
@@ -22,7 +23,7 @@ impl Dpp {
             step.instruction.modifiers.entries().find_map(|(name, value)| Some((name, pattern(step, name, value)?)))?;
         step.modifier(control);
         let both = |x: Option<Value>, y: Option<Value>| x.zip(y).map(|(x, y)| step.and(x, y)).or(x).or(y);
-        let readable = both(exists, (!step.flag(Modifier::Fi)).then(|| step.is_active(from)));
+        let fetch_inactive = step.flag(Modifier::Fi);
 
         // A row is 16 lanes, and a bank is the same 4 lanes of each row.
         let [rows, banks] = [Modifier::RowMask, Modifier::BankMask].map(|name| step.modifier(name).unwrap_or(15));
@@ -32,13 +33,14 @@ impl Dpp {
             (enabled != step.mask_type().ones()).then(|| step.lane_bit(step.constant(step.mask_type(), enabled)));
 
         let reads_zero = step.flag(Modifier::BoundCtrl) || control == Modifier::Dpp8;
-        let condition = both(enabled, readable.filter(|_| !reads_zero));
+        let has_source = || both(exists, (!fetch_inactive).then(|| step.is_active(from)));
+        let condition = both(enabled, if reads_zero { None } else { has_source() });
         let written = condition.map_or_else(|| step.exec(), |condition| step.and(step.exec(), condition));
-        Some(Self { from, readable: readable.filter(|_| reads_zero), written })
+        Some(Self { from, readable: exists.filter(|_| reads_zero), fetch_inactive, written })
     }
 
     pub fn apply(&self, wave: &Wave, value: Value) -> Value {
-        let value = wave.shuffle_wide(value, self.from);
+        let value = wave.shuffle_wide(wave.offered(value, self.fetch_inactive), self.from);
         self.readable.map_or(value, |readable| wave.or_zero(readable, value))
     }
 }
@@ -70,6 +72,11 @@ fn pattern(b: &Wave, control: Modifier, value: u32) -> Option<(Value, Option<Val
 }
 
 impl Wave {
+    /// What other lanes can read of a register. Hiding inactive lanes at the source lets their old contents die.
+    pub fn offered(&self, x: Value, fetch_inactive: bool) -> Value {
+        if fetch_inactive { x } else { self.or_zero(self.exec(), x) }
+    }
+
     /// The lane at `place` in this lane's aligned group of `size`.
     pub fn within_group(&self, size: u32, place: Value) -> Value {
         if size == self.lanes() { place } else { self.or(self.and_with(self.lane(), (!(size - 1)).into()), place) }
