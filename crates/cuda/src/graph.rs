@@ -85,7 +85,7 @@ fn translated<'a>(launch: &'a Launch<'_>) -> Result<&'a Translated> {
 
 fn kernel_node(grid: &Grid, parameter: &mut *mut u8) -> KernelNode {
     let &Grid { function, blocks, threads, shared_bytes } = grid;
-    KernelNode { function, blocks, threads: [threads, 1, 1], shared_bytes, parameters: parameter, extra: null_mut() }
+    KernelNode { function, blocks, threads, shared_bytes, parameters: parameter, extra: null_mut() }
 }
 
 impl Built {

@@ -17,10 +17,13 @@ use crate::{
 pub struct Loaded {
     pub module: CuModule,
     pub function: CuFunction,
+    pub shape: ptx::BlockShape,
 }
 
 /// Loads a kernel, and lets it have all the shared memory that there is.
 pub fn load(context: &Context, kernel: &str, ptx: &[u8], max_shared_bytes: u32) -> Result<Loaded> {
+    let shapeless = || Error::Untranslatable(format!("the PTX of kernel {kernel:?} has no block size"));
+    let shape = ptx::BlockShape::of(ptx).ok_or_else(shapeless)?;
     let text = [ptx, b"\0"].concat();
     let mut log = vec![0u8; 4096];
     let mut options = [JitOption::ErrorLogBuffer, JitOption::ErrorLogBufferSizeBytes];
@@ -35,7 +38,7 @@ pub fn load(context: &Context, kernel: &str, ptx: &[u8], max_shared_bytes: u32) 
             let fixed = output(|bytes| driver.cuFuncGetAttribute(bytes, FunctionAttribute::SharedSizeBytes, function))?;
             let dynamic = max_shared_bytes as i32 - fixed;
             driver.cuFuncSetAttribute(function, FunctionAttribute::MaxDynamicSharedSizeBytes, dynamic)?;
-            Ok(Loaded { module, function })
+            Ok(Loaded { module, function, shape })
         };
         entry().inspect_err(|_| _ = driver.cuModuleUnload(module))
     });

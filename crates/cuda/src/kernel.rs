@@ -7,10 +7,14 @@ use std::{
 };
 
 use anyhip_code_object::Kernel;
-use anyhip_codegen::{AlignmentHistory, Variant, cache::Key, ptx};
+use anyhip_codegen::{
+    AlignmentHistory, Variant,
+    cache::Key,
+    ptx::{self, Scale},
+};
 use anyhip_device::{Address, Apertures, ArgumentTemplate, Device, Error, Launch, LoadedKernel, Module, Result};
 use anyhip_ir::{
-    Function, WaveSize,
+    Function,
     launch::{Dispatch, LDS_GRANULE},
     passes,
 };
@@ -35,7 +39,7 @@ const USUAL_PARAMETER_BYTES: usize = ptx::parameter_bytes(4096 + 256);
 pub struct Grid {
     pub function: CuFunction,
     pub blocks: [u32; 3],
-    pub threads: u32,
+    pub threads: [u32; 3],
     pub shared_bytes: u32,
 }
 
@@ -46,7 +50,7 @@ pub struct Translated {
     template: ArgumentTemplate,
     alignments: AlignmentHistory,
     optimised: OnceLock<Result<Function>>,
-    variants: RwLock<FxHashMap<Variant, Result<Loaded>>>,
+    variants: RwLock<FxHashMap<(Variant, Scale), Result<Loaded>>>,
     /// Held while compiling, so that threads share one compilation and launches of other variants go on.
     compiling: Mutex<()>,
 }
@@ -77,11 +81,11 @@ impl Translated {
         }
         // SAFETY: by the caller's word, and the driver copies the parameter before returning.
         self.for_each_grid(launch, dispatch_id, |driver, grid, parameter| unsafe {
-            let &Grid { function, blocks: [x, y, z], threads, shared_bytes: shared } = grid;
+            let &Grid { function, blocks: [x, y, z], threads: [wide, high, _], shared_bytes: shared } = grid;
             if launch.cooperative {
-                driver.cuLaunchCooperativeKernel(function, x, y, z, threads, 1, 1, shared, stream, parameter)
+                driver.cuLaunchCooperativeKernel(function, x, y, z, wide, high, 1, shared, stream, parameter)
             } else {
-                driver.cuLaunchKernel(function, x, y, z, threads, 1, 1, shared, stream, parameter, null_mut())
+                driver.cuLaunchKernel(function, x, y, z, wide, high, 1, shared, stream, parameter, null_mut())
             }
         })
     }
@@ -93,9 +97,24 @@ impl Translated {
     /// Whether it pays to place this launch's blocks while its neighbour in a chain runs. Those of a large grid would
     /// crowd onto the few multiprocessors that have room at the time.
     pub fn may_overlap(&self, launch: &Launch<'_>) -> bool {
-        let gpu = &self.image.gpu;
+        self.image.gpu.capability >= ptx::OVERLAP_CAPABILITY && self.is_small(launch)
+    }
+
+    fn is_small(&self, launch: &Launch<'_>) -> bool {
         let blocks = launch.geometry.workgroups().into_iter().fold(1, u32::saturating_mul);
-        gpu.capability >= ptx::OVERLAP_CAPABILITY && blocks <= gpu.description().compute_units
+        !launch.cooperative && blocks <= self.image.gpu.description().compute_units
+    }
+
+    fn scale(&self, launch: &Launch<'_>, dispatch: &Dispatch) -> Scale {
+        let gpu = self.image.gpu.description();
+        let items = dispatch.groups().saturating_mul(dispatch.group_size.into_iter().map(u64::from).product());
+        let fills_gpu = items > u64::from(gpu.compute_units * gpu.max_threads_per_compute_unit);
+        let is_plain = !launch.cooperative && dispatch.first_group == [0; 3];
+        match () {
+            _ if self.is_small(launch) => Scale::Small,
+            _ if fills_gpu && is_plain && dispatch.group_count[0] >= Scale::LEAST_ROW => Scale::Large,
+            _ => Scale::Medium,
+        }
     }
 
     /// Gives `each` the driver's launches that make up this one, in order, with the context current.
@@ -116,9 +135,11 @@ impl Translated {
 
         for dispatch in launch.dispatches(GRID_LIMIT) {
             let variant = Variant::new(&dispatch, geometry.workgroup, geometry.remainder());
-            let function = self.function(alignment.map_or(variant, |it| variant.with_alignment(it)))?;
-            let threads = self.threads(dispatch.group_size);
-            let grid = Grid { function, blocks: dispatch.group_count, threads, shared_bytes: dispatch.lds_bytes };
+            let variant = alignment.map_or(variant, |it| variant.with_alignment(it));
+            let Loaded { function, shape, .. } = self.loaded(variant, self.scale(launch, &dispatch))?;
+            let ([x, y, z], threads) = (dispatch.group_count, [shape.threads, shape.workgroups, 1]);
+            let blocks = [x.div_ceil(shape.workgroups), y, z];
+            let grid = Grid { function, blocks, threads, shared_bytes: dispatch.lds_bytes };
             let dispatch =
                 Dispatch { image_base: base.0, queue_address: context.queue_descriptor.0, dispatch_id, ..dispatch };
             let mut pointer = parameter.as_mut_ptr();
@@ -129,45 +150,40 @@ impl Translated {
         Ok(())
     }
 
-    fn threads(&self, group_size: [u32; 3]) -> u32 {
-        ptx::threads(if self.kernel.descriptor.wave_size == 32 { WaveSize::W32 } else { WaveSize::W64 }, group_size)
-    }
-
     fn about(&self, fact: impl Display) -> String {
         format!("kernel {:?} {fact}", self.name)
     }
 
-    fn function(&self, variant: Variant) -> Result<CuFunction> {
-        let known = || self.variants.read().get(&variant).cloned();
-        let loaded = known().unwrap_or_else(|| {
+    fn loaded(&self, variant: Variant, scale: Scale) -> Result<Loaded> {
+        let known = || self.variants.read().get(&(variant, scale)).cloned();
+        known().unwrap_or_else(|| {
             let _compiling = self.compiling.lock();
             known().unwrap_or_else(|| {
-                let loaded = self.image.gpu.statistics().translating(|| self.load(variant));
+                let loaded = self.image.gpu.statistics().translating(|| self.load(variant, scale));
                 // Other failures, such as a lack of memory, may pass.
                 if matches!(loaded, Ok(_) | Err(Error::Untranslatable(_))) {
-                    self.variants.write().insert(variant, loaded.clone());
+                    self.variants.write().insert((variant, scale), loaded.clone());
                 }
                 loaded
             })
-        });
-        Ok(loaded?.function)
+        })
     }
 
-    fn load(&self, variant: Variant) -> Result<Loaded> {
+    fn load(&self, variant: Variant, scale: Scale) -> Result<Loaded> {
         let Image { gpu, context, code, .. } = &*self.image;
-        let key = Key::new(code, &self.kernel, (variant, "ptx", gpu.capability));
+        let key = Key::new(code, &self.kernel, (variant, scale, "ptx", gpu.capability));
         let load = |ptx: &[u8]| jit::load(context, &self.name, ptx, gpu.max_shared_bytes);
         let cached = gpu.cache.get(key).and_then(|ptx| load(&ptx).ok());
         gpu.statistics().count_cache_lookup(cached.is_some());
         if let Some(loaded) = cached {
             return Ok(loaded);
         }
-        let ptx = self.ptx(variant)?;
+        let ptx = self.ptx(variant, scale)?;
         gpu.cache.put(key, ptx.as_bytes());
         load(ptx.as_bytes())
     }
 
-    fn ptx(&self, variant: Variant) -> Result<String> {
+    fn ptx(&self, variant: Variant, scale: Scale) -> Result<String> {
         if ptx::parameter_bytes(self.kernel.argument_bytes) > MOST_PARAMETER_BYTES {
             let bytes = self.kernel.argument_bytes;
             return Err(Error::OutOfResources(
@@ -178,7 +194,8 @@ impl Translated {
             let lifted = anyhip_lift::lift(&self.image.code, &self.kernel);
             lifted.map(passes::optimise).map_err(|error| Error::Untranslatable(error.to_string()))
         });
-        ptx::compile(optimised.as_ref().map_err(Error::clone)?, &variant.facts(&self.kernel), self.image.gpu.capability)
+        let facts = variant.facts(&self.kernel);
+        ptx::compile(optimised.as_ref().map_err(Error::clone)?, &facts, self.image.gpu.capability, scale)
             .map_err(|error| Error::Untranslatable(self.about(format_args!("cannot be translated to PTX: {error}"))))
     }
 }
@@ -190,8 +207,9 @@ impl LoadedKernel for Translated {
 
     /// The answer depends on the registers that the driver's compiler takes, so this compiles the kernel.
     fn resident_workgroups(&self, work_items: u32, lds_bytes: u32) -> Result<u32> {
-        let function = self.function(Variant::typical(&self.kernel, [work_items as u16, 1, 1]))?;
-        let threads = self.threads([work_items, 1, 1]) as i32;
+        let variant = Variant::typical(&self.kernel, [work_items as u16, 1, 1]);
+        let Loaded { function, shape, .. } = self.loaded(variant, Scale::Medium)?;
+        let threads = shape.threads as i32;
         let shared = (lds_bytes as usize).next_multiple_of(LDS_GRANULE as usize);
         // SAFETY: the function is loaded while `self` lives, and the driver writes one integer.
         let blocks = self.image.context.enter(|driver| unsafe {
@@ -203,7 +221,8 @@ impl LoadedKernel for Translated {
     /// Loading the code fills the driver's own cache too.
     fn fill_cache(&self, workgroup: Option<[u16; 3]>) -> Result<()> {
         let variant = Variant::typical(&self.kernel, workgroup.unwrap_or(Variant::likely_workgroup(&self.kernel)));
-        self.function(variant.with_alignment(AlignmentHistory::likely(&self.kernel))).map(drop)
+        let variant = variant.with_alignment(AlignmentHistory::likely(&self.kernel));
+        Scale::ALL.into_iter().try_for_each(|scale| self.loaded(variant, scale).map(drop))
     }
 }
 

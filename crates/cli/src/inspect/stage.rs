@@ -31,6 +31,14 @@ pub struct Shape {
     /// The compute capability for ptx
     #[arg(long, value_name = "NUMBER", default_value = "90", value_parser = parse_capability)]
     capability: u32,
+    /// How much of the GPU the launch takes, for ptx: small, medium or large
+    #[arg(long, value_name = "SCALE", default_value = "large", value_parser = parse_scale)]
+    scale: ptx::Scale,
+}
+
+fn parse_scale(text: &str) -> Result<ptx::Scale, &'static str> {
+    let is_named = |scale: &ptx::Scale| format!("{scale:?}").eq_ignore_ascii_case(text.trim());
+    ptx::Scale::ALL.into_iter().find(is_named).ok_or("give small, medium or large")
 }
 
 fn parse_capability(text: &str) -> Result<u32, String> {
@@ -67,8 +75,12 @@ impl Stage {
             }
             Self::Ptx => {
                 let aligned = AlignmentHistory::likely(kernel);
-                let text =
-                    ptx::compile(&optimised()?, &variant.with_alignment(aligned).facts(kernel), shape.capability);
+                let text = ptx::compile(
+                    &optimised()?,
+                    &variant.with_alignment(aligned).facts(kernel),
+                    shape.capability,
+                    shape.scale,
+                );
                 Box::new(text.map_err(|error| failure("generating PTX", &error))?)
             }
         })

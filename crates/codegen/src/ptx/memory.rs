@@ -1,6 +1,10 @@
 //! Loads, stores and atomics. AMD's may have any alignment and NVIDIA's fault, so what is not proved is tested.
 
-use anyhip_ir::{Access, Convert, Op, Space, Value};
+use anyhip_ir::{
+    Access, Convert, Function, Op, Space, Value,
+    analysis::KnownBits,
+    passes::{Facts, KnownArgument},
+};
 
 use super::thread::Thread;
 use crate::{
@@ -15,6 +19,36 @@ fn natural_alignment(access: Access) -> u32 {
     (1 << access.bytes.trailing_zeros()).min(WIDEST)
 }
 
+pub struct Alignments {
+    known: KnownBits,
+    /// What would be known if all sizes and pitches among the arguments were round, as they often are.
+    hoped: KnownBits,
+}
+
+impl Alignments {
+    pub fn new(function: &Function, facts: &Facts) -> Self {
+        let round = function.values().filter_map(|value| match function[value].op {
+            Op::Argument(offset) => Some(KnownArgument { offset, mask: WIDEST - 1, bits: 0 }),
+            _ => None,
+        });
+        let hopes: Vec<KnownArgument> = facts.arguments.iter().copied().chain(round).collect();
+        Self { known: KnownBits::new(function, &facts.arguments), hoped: KnownBits::new(function, &hopes) }
+    }
+
+    /// The alignments to test an address for, best first, and the one that it is sure to have.
+    fn of(&self, access: Access, address: Value) -> (Vec<u32>, u32) {
+        let natural = natural_alignment(access);
+        let [known, hoped] = [&self.known, &self.hoped].map(|it| 1 << it.get(address).low_zeros().min(natural.ilog2()));
+        // The compiler also merges neighbouring words. An address made from a whole pointer and an index of words is
+        // such a case, and testing it would mostly fail.
+        let best = if known < 4 || access.coherent { natural } else { hoped };
+        let mut tests = vec![best, natural.min(4)];
+        tests.dedup();
+        tests.retain(|&alignment| alignment > known);
+        (tests, known)
+    }
+}
+
 impl Thread<'_> {
     /// Gives each lane's words together.
     pub fn access(&self, value: Value) -> Operands {
@@ -27,35 +61,75 @@ impl Thread<'_> {
             _ => Operands::new(),
         };
         let active = |lane| if is_shared { self.in_any_own_lane(inst.args[0]) } else { self.get(inst.args[0], lane) };
-        lanes
-            .flat_map(|lane| w.either(active(lane), Odds::Even, || self.perform(value, lane), || words.clone()))
-            .collect()
+        let branch = |lane| w.either(active(lane), Odds::Even, || self.perform(value, lane), || words.clone());
+        lanes.flat_map(|lane| self.predicated_load(value, lane, active(lane)).unwrap_or_else(|| branch(lane))).collect()
+    }
+
+    /// Behind branches, the load for a thread's second lane would wait for all that LLVM moves in with the first.
+    fn predicated_load(&self, value: Value, lane: usize, active: Operand) -> Option<Operands> {
+        let (w, inst) = (self.w, &self.function[value]);
+        let Op::Load(access @ Access { coherent: false, .. }) = inst.op else { return None };
+        let (space, constraint) = match access.space {
+            Space::Global if !self.sees_parameter => ("global", "l"),
+            Space::Lds => ("shared", "r"),
+            _ => return None,
+        };
+        let (tests, piece) = self.alignments.of(access, inst.args[1]);
+        if self.lanes().len() == 1 || self.function.constant(inst.args[0]).is_some() || !tests.is_empty() {
+            return None;
+        }
+        let count = piece.div_ceil(4) as usize;
+        let each = |text: fn(usize) -> String, between| (0..count).map(text).collect::<Vec<_>>().join(between);
+        let (clear, results) = (each(|it| format!("mov.b32 ${it}, 0;"), " "), each(|it| format!("${it}"), ", "));
+        let shape = if count == 1 { format!("u{}", 8 * piece) } else { format!("v{count}.u32") };
+        let code = format!("{clear} @${count} ld.{space}.{shape} {{{results}}}, [${}];", count + 1);
+        let pointer = self.pointer(access.space, self.get(inst.args[1], lane), lane);
+        let load = |offset| {
+            let operands = [(active, "b"), (w.at(pointer, offset), constraint)];
+            self.assembly(&code, count, &operands, "nounwind willreturn memory(read)")
+        };
+        Some((0..access.bytes.into()).step_by(piece as usize).flat_map(load).collect())
     }
 
     fn perform(&self, value: Value, lane: usize) -> Operands {
         let (w, inst) = (self.w, &self.function[value]);
         let data: Operands = inst.args[2..].iter().map(|&arg| self.get(arg, lane)).collect();
-        let pointer = |space| self.pointer(space, self.get(inst.args[1], lane), lane);
+        let address = self.get(inst.args[1], lane);
+        let pointer = |space| self.pointer(space, address, lane);
         match inst.op {
-            Op::Load(access) => {
-                let unit = word_type(access.bytes);
-                let ty = if access.words() == 1 { unit } else { unit.vector(access.words() as u32) };
-                let load = |alignment| w.unbundle(w.load_as(access.coherent, ty, pointer(access.space), alignment));
-                self.aligned(access, inst.args[1], lane, &load).into_iter().map(|x| w.resize(x, 32)).collect()
-            }
+            Op::Load(access) => self.aligned(access, inst.args[1], lane, &|alignment| {
+                if alignment < 4 && access.bytes >= 4 {
+                    return self.load_across_words(access, address, lane);
+                }
+                let load = |offset| {
+                    let place = w.at(pointer(access.space), offset);
+                    w.unbundle(w.load_as(access.coherent, piece_type(alignment), place, alignment))
+                };
+                let pieces = (0..access.bytes.into()).step_by(alignment as usize).flat_map(load);
+                match pieces.map(|piece| w.resize(piece, 32)).collect::<Operands>() {
+                    bytes if alignment == 1 && access.bytes == 2 => {
+                        Operands::from_slice(&[w.binary("or", bytes[0], w.with("shl", bytes[1], 8))])
+                    }
+                    words => words,
+                }
+            }),
             Op::Store(access) => {
                 // LLVM may fold a truncation into the store, however it reaches it.
                 let may_truncate = |&arg: &Value| {
                     matches!(self.function[arg].op, Op::Convert(Convert::Truncate) | Op::Select | Op::Phi)
                 };
-                let is_narrowed = access.bytes < 4 || (access.bytes == 4 && inst.args[2..].iter().any(may_truncate));
+                let is_narrowed = access.bytes == 4 && inst.args[2..].iter().any(may_truncate);
                 let whole = Access { coherent: access.is_stored_whole(), ..access };
                 self.aligned(whole, inst.args[1], lane, &|alignment| {
-                    let shield = is_narrowed || alignment < natural_alignment(access);
-                    let word =
-                        |&x| w.resize(if shield { self.as_integer(x) } else { x }, word_type(access.bytes).bits());
-                    let bundle = w.bundle(&data.iter().map(word).collect::<Operands>());
-                    w.store_as(access.coherent, bundle, pointer(access.space), alignment);
+                    let shield = |&x| if is_narrowed || alignment < 4 { self.as_integer(x) } else { x };
+                    let words: Operands = data.iter().map(shield).collect();
+                    for offset in (0..access.bytes.into()).step_by(alignment as usize) {
+                        let piece = match alignment as usize {
+                            ..4 => w.resize(w.with("lshr", words[offset / 4], offset as u64 % 4 * 8), 8 * alignment),
+                            bytes => w.bundle(&words[offset / 4..][..bytes / 4]),
+                        };
+                        w.store_as(access.coherent, piece, w.at(pointer(access.space), offset), alignment);
+                    }
                     Operands::new()
                 })
             }
@@ -80,20 +154,33 @@ impl Thread<'_> {
         }
     }
 
-    /// Makes the access with the best alignment that its address has.
-    fn aligned(&self, access: Access, address: Value, lane: usize, perform: &dyn Fn(u32) -> Operands) -> Operands {
+    /// Loads the aligned words that hold the bytes, and shifts them into place.
+    fn load_across_words(&self, access: Access, address: Operand, lane: usize) -> Operands {
         let w = self.w;
-        let natural = natural_alignment(access);
-        let known = 1 << self.known.get(address).low_zeros().min(WIDEST.ilog2());
-        let try_with = |alignment: u32, otherwise: &dyn Fn() -> Operands| {
-            let low = w.with("and", w.resize(self.get(address, lane), 32), (alignment - 1).into());
-            w.either(w.compare("icmp eq", low, I32.constant(0)), Odds::Likely, || perform(alignment), otherwise)
+        let holder = |offset: u8| {
+            let word = w.with("and", w.with("add", address, offset.into()), !3);
+            w.load_as(access.coherent, I32, self.pointer(access.space, word, lane), 4)
         };
-        let by_words =
-            || if known >= natural.min(4) { perform(known) } else { try_with(natural.min(4), &|| perform(known)) };
-        // The compiler also merges neighbouring words. An address made from a whole pointer and an index of words is
-        // such a case, and testing it would mostly fail.
-        let is_worth_testing = natural > 4 && known < natural && (known < 4 || access.coherent);
-        if is_worth_testing { try_with(natural, &by_words) } else { by_words() }
+        let words: Operands = (0..access.bytes).step_by(4).chain([access.bytes - 1]).map(holder).collect();
+        let shift = w.with("shl", w.resize(address, 32), 3);
+        words.windows(2).map(|pair| w.intrinsic(I32, "fshr", &[pair[1], pair[0], shift])).collect()
     }
+
+    /// Makes the access with the best alignment that its address has. `perform` must make it in pieces of that size:
+    /// LLVM would merge two that differ only in alignment into the slower.
+    fn aligned(&self, access: Access, address: Value, lane: usize, perform: &dyn Fn(u32) -> Operands) -> Operands {
+        let (tests, known) = self.alignments.of(access, address);
+        self.tested(self.get(address, lane), &tests, &|alignment| perform(alignment.unwrap_or(known)))
+    }
+
+    fn tested(&self, address: Operand, tests: &[u32], perform: &dyn Fn(Option<u32>) -> Operands) -> Operands {
+        let (w, Some((&alignment, rest))) = (self.w, tests.split_first()) else { return perform(None) };
+        let low = w.with("and", w.resize(address, 32), (alignment - 1).into());
+        let has_it = w.compare("icmp eq", low, I32.constant(0));
+        w.either(has_it, Odds::Likely, || perform(Some(alignment)), || self.tested(address, rest, perform))
+    }
+}
+
+fn piece_type(bytes: u32) -> Ty {
+    if bytes <= 4 { word_type(bytes as u8) } else { I32.vector(bytes / 4) }
 }

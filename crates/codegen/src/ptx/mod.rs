@@ -1,21 +1,24 @@
 //! A kernel as PTX.
 //!
 //! The module has one entry, [`ENTRY`], with one parameter: a [`Header`] and then the argument block, together
-//! [`parameter_bytes`] long. Launch it on a grid of the dispatch's `group_count`, with blocks of [`threads`] by 1 by 1
+//! [`parameter_bytes`] long. Launch it with blocks of its [`BlockShape`], enough for the dispatch's `group_count`,
 //! and `lds_bytes` of dynamic shared memory.
 
+mod detour;
 mod driver_faults;
+mod layout;
 mod memory;
 mod tensor;
 mod thread;
 mod warp;
 
 use anyhip_ir::{
-    Function, WaveSize,
+    Function,
     launch::Dispatch,
     passes::{self, Facts},
 };
 use anyhip_llvm::{Machine, Output, Passes};
+pub use layout::{BlockShape, Scale};
 
 use crate::{
     Error,
@@ -44,26 +47,27 @@ pub const fn parameter_bytes(argument_bytes: u32) -> usize {
     size_of::<Header>() + (argument_bytes as usize).next_multiple_of(64)
 }
 
-/// A wave is a warp, whatever its size: each thread holds two lanes of a wave64.
-pub fn threads(wave: WaveSize, group_size: [u32; 3]) -> u32 {
-    group_size.iter().product::<u32>().div_ceil(wave.lanes()) * 32
-}
-
 /// The oldest GPU we write code for: it schedules threads independently, and can address a kernel's parameter.
 pub const LEAST_CAPABILITY: u32 = 70;
 
-/// From here on a kernel may be started before the one that it follows has ended: it waits for that by itself.
+/// From here on the code for a [small](Scale::Small) launch may be started early.
 pub const OVERLAP_CAPABILITY: u32 = 90;
 
 /// Compiles an optimised function for a compute capability, such as 90.
-pub fn compile(function: &Function, facts: &Facts, capability: u32) -> Result<String, Error> {
-    let function = place_accesses(&passes::specialise(function, facts), facts, Threads::OnePerLane);
+pub fn compile(function: &Function, facts: &Facts, capability: u32, scale: Scale) -> Result<String, Error> {
+    let is_whole = facts.work_items().is_multiple_of(function.wave.lanes());
+    let mut function = if is_whole { passes::assume_whole_waves(function) } else { function.clone() };
+    if scale == Scale::Large {
+        layout::pair_waves(&mut function, facts);
+    }
+    function = passes::specialise(&function, facts);
+    if scale != Scale::Small {
+        function = passes::favour_full_waves(function);
+    }
+    let function = place_accesses(&function, facts, Threads::OnePerLane);
     let has_tensor_core = |product| tensor::has_tensor_core(product, capability);
-    let source = thread::kernel(
-        &passes::lower_for_threads(&function, thread::has_instruction, has_tensor_core),
-        facts,
-        capability,
-    );
+    let function = passes::lower_for_threads(&function, thread::has_instruction, has_tensor_core);
+    let source = thread::kernel(&function, facts, capability, scale);
     // The driver compiles PTX for the GPU at hand, and nothing that we emit is newer than these.
     let processor = match capability {
         ..80 => "sm_70",

@@ -7,7 +7,7 @@ use anyhip_ir::{Factor, Layout, Product, Stage, Value};
 use rustc_hash::FxHashMap;
 
 use super::thread::Thread;
-use crate::writer::{I1, I32, Operand, Operands};
+use crate::writer::{I32, Operand, Operands};
 
 /// A tensor core takes the inner dimension four or eight words at a time.
 pub fn has_tensor_core(product: Product, capability: u32) -> bool {
@@ -142,7 +142,7 @@ impl Thread<'_> {
         sums.registers.into()
     }
 
-    fn mma(&self, product: Product, operands: [Vec<Operand>; 3]) -> [Operand; 4] {
+    fn mma(&self, product: Product, operands: [Vec<Operand>; 3]) -> Operands {
         let [a, b] = product.factors.map(|factor| match factor {
             Factor::I8 => "s8",
             Factor::U8 => "u8",
@@ -154,15 +154,9 @@ impl Thread<'_> {
         let mut numbers = 0..;
         let mut list = |count| numbers.by_ref().take(count).map(|it| format!("${it}")).collect::<Vec<_>>().join(",");
         let lists = [4, operands[0].len(), operands[1].len(), 4].map(|count| format!("{{{}}}", list(count))).join(",");
-        let args: Vec<String> = operands.iter().flatten().map(Operand::to_string).collect();
-        let (results, constraints) = ("{i32, i32, i32, i32}", "=r,=r,=r,=r".to_owned() + &",r".repeat(args.len()));
+        let args: Vec<_> = operands.iter().flatten().map(|&operand| (operand, "r")).collect();
         let code = format!("mma.sync.aligned.m16n8k{depth}.row.col.{sum}.{a}.{b}.{sum} {lists};");
-        // The results' type is never printed: they are only taken apart.
-        let all = self.w.value(
-            I1,
-            format_args!(r#"call {results} asm sideeffect "{code}", "{constraints}"({}) convergent"#, args.join(", ")),
-        );
-        [0, 1, 2, 3].map(|index| self.w.value(I32, format_args!("extractvalue {results} {all:#}, {index}")))
+        self.assembly(&code, 4, &args, "convergent nounwind willreturn memory(inaccessiblemem: readwrite)")
     }
 
     fn thread_bit(&self, position: usize) -> Operand {

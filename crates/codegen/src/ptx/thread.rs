@@ -5,14 +5,15 @@
 use std::{cell::RefCell, mem::offset_of};
 
 use anyhip_ir::{
-    Block, Compound, Convert, Function, Input, Op, Scope, Terminator, Type, Unary, Value,
-    analysis::{Independence, KnownBits, Uniformity, reverse_postorder},
-    launch::CLOCK_HZ,
+    Block, Compound, Convert, Dimension, Function, Input, Op, Scope, Terminator, Type, Unary, Value,
+    analysis::{Independence, Uniformity, reverse_postorder},
+    launch::{CLOCK_HZ, Dispatch},
     passes::Facts,
 };
 use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashSet;
 
-use super::{Header, OVERLAP_CAPABILITY, parameter_bytes, tensor::Factors, threads};
+use super::{BlockShape, Header, OVERLAP_CAPABILITY, Scale, memory::Alignments, parameter_bytes, tensor::Factors};
 use crate::{
     arithmetic::{Arithmetic, read_as_bits},
     bounds::SCRATCH_PADDING,
@@ -40,32 +41,43 @@ fn approximation(op: Compound) -> Option<&'static str> {
 pub struct Thread<'a> {
     pub w: &'a Writer,
     pub function: &'a Function,
-    pub known: KnownBits,
+    pub alignments: Alignments,
     /// For each of the thread's lanes.
     pub scratch: [Operand; 2],
     /// Whether a global address may point into the kernel's parameter, which only generic accesses reach.
     pub sees_parameter: bool,
     /// The current block's factors of matrix products.
     pub fragments: RefCell<Factors>,
+    /// In a detour, the lane that is taking it, and where that goes when it is done.
+    pub only_lane: Option<(usize, Label)>,
+    pub held: SecondaryMap<Value, Operands>,
+    pub labels: SecondaryMap<Block, Label>,
+    scale: Scale,
+    shape: BlockShape,
     uniformity: Uniformity,
-    independence: Independence,
+    independence: &'a Independence,
     read_as_bits: EntitySet<Value>,
-    held: SecondaryMap<Value, Operands>,
     phis: SecondaryMap<Value, Vec<Variable>>,
-    labels: SecondaryMap<Block, Label>,
 }
 
-pub fn kernel(function: &Function, facts: &Facts, capability: u32) -> String {
-    let w = Writer::default();
+pub fn kernel(function: &Function, facts: &Facts, capability: u32, scale: Scale) -> String {
+    let (w, independence) = (Writer::default(), Independence::new(function));
+    let detours = if function.wave.lanes() > 32 { independence.detours() } else { &[] };
+    let apart = || detours.iter().flat_map(|detour| detour.blocks.iter().copied());
+    let joined = detours.iter().filter_map(|detour| detour.join).flat_map(|join| function[join].phis.iter().copied());
+    let shape = BlockShape::new(function, facts, scale);
     let mut thread = Thread {
         w: &w,
         function,
-        known: KnownBits::new(function, &facts.arguments),
+        alignments: Alignments::new(function, facts),
         scratch: [(); 2].map(|()| w.reserve(Ty::int(8), facts.scratch_bytes + SCRATCH_PADDING, 16)),
         sees_parameter: function.contains(|op| matches!(op, Op::Input(Input::ArgumentAddress | Input::PacketAddress))),
         fragments: RefCell::default(),
-        uniformity: Uniformity::new(function),
-        independence: Independence::new(function),
+        only_lane: None,
+        scale,
+        shape,
+        uniformity: Uniformity::with_varying(function, apart().flat_map(|it| function[it].values()).chain(joined)),
+        independence: &independence,
         read_as_bits: read_as_bits(function),
         held: SecondaryMap::new(),
         phis: SecondaryMap::new(),
@@ -74,20 +86,32 @@ pub fn kernel(function: &Function, facts: &Facts, capability: u32) -> String {
     for &phi in function.blocks.values().flat_map(|block| &block.phis) {
         thread.phis[phi] = thread.lanes_of(phi).map(|_| w.variable(Ty::of(function[phi].ty))).collect();
     }
-    if capability >= OVERLAP_CAPABILITY {
+    if scale == Scale::Small && capability >= OVERLAP_CAPABILITY {
         // The successors of a kernel that may spin would take the room that its partner on another stream needs.
         if !function.contains(|op| op == Op::Yield) {
             w.void_intrinsic("nvvm.griddepcontrol.launch.dependents", &[]);
         }
         w.void_intrinsic("nvvm.griddepcontrol.wait", &[]);
     }
-    w.jump(thread.labels[Function::ENTRY]);
-    reverse_postorder(function).into_iter().for_each(|block| thread.block(block));
-    let (bytes, threads) = (parameter_bytes(function.argument_bytes), threads(function.wave, facts.group_size));
+    thread.start();
+    let apart: FxHashSet<Block> = apart().collect();
+    for block in reverse_postorder(function) {
+        let detour = detours.iter().find(|detour| detour.start == block);
+        match (apart.contains(&block), detour) {
+            (false, _) => thread.enter(block),
+            (true, Some(_)) => w.start(thread.labels[block]),
+            (true, None) => continue,
+        }
+        match detour {
+            Some(detour) => thread.detour(detour),
+            None => thread.leave(block),
+        }
+    }
+    let (bytes, BlockShape { threads, workgroups }) = (parameter_bytes(function.argument_bytes), shape);
     w.finish(&format!(
         "@lds = external addrspace(3) global [0 x i8], align 16\n\
          define ptx_kernel void @kernel(ptr byval([{bytes} x i8]) align 16 \"nvvm.grid_constant\" %parameter) \
-         convergent nounwind null_pointer_is_valid \"no-builtins\" \"nvvm.reqntid\"=\"{threads}\""
+         convergent nounwind null_pointer_is_valid \"no-builtins\" \"nvvm.reqntid\"=\"{threads},{workgroups}\""
     ))
 }
 
@@ -98,7 +122,7 @@ impl<'a> Thread<'a> {
 
     /// The thread's lanes, as 0 and for a wave64 also 1.
     pub fn lanes(&self) -> std::ops::Range<usize> {
-        0..self.function.wave.lanes() as usize / 32
+        self.only_lane.map_or(0..self.function.wave.lanes() as usize / 32, |(lane, _)| lane..lane + 1)
     }
 
     /// Those for which the value is computed.
@@ -110,12 +134,25 @@ impl<'a> Thread<'a> {
         self.held[value][lane % self.held[value].len()]
     }
 
-    fn block(&mut self, block: Block) {
+    /// The last block of a row may have more workgroups than are left.
+    fn start(&self) {
+        let (w, entry) = (self.w, self.labels[Function::ENTRY]);
+        if self.shape.workgroups == 1 {
+            return w.jump(entry);
+        }
+        let (count, spare) = (w.field(I32, PARAMETER, offset_of!(Dispatch, group_count)), w.label());
+        w.branch(w.compare("icmp ult", self.input(Input::GroupId(Dimension::X), 0), count), Odds::Likely, entry, spare);
+        w.start(spare);
+        self.go_to(None);
+    }
+
+    /// Writes all of a block but its terminator.
+    pub fn enter(&mut self, block: Block) {
         let (w, function) = (self.w, self.function);
         w.start(self.labels[block]);
         self.fragments.take();
         for &phi in &function[block].phis {
-            self.held[phi] = self.phis[phi].iter().map(|&variable| w.get(variable)).collect();
+            self.held[phi] = self.lanes_of(phi).map(|lane| w.get(self.phis[phi][lane])).collect();
         }
         for &value in &function[block].body {
             if self.independence.meets_before(value) {
@@ -126,24 +163,29 @@ impl<'a> Thread<'a> {
         if self.independence.meets_at_end(block) {
             self.meet();
         }
+    }
+
+    pub fn leave(&self, block: Block) {
+        let (w, function) = (self.w, self.function);
         for target in function[block].terminator.successors() {
             let edge = function[target].edge_from(block);
             for &phi in &function[target].phis {
-                self.phis[phi]
-                    .iter()
-                    .zip(0..)
-                    .for_each(|(&variable, lane)| w.set(variable, self.get(function[phi].args[edge], lane)));
+                let arg = function[phi].args[edge];
+                self.lanes_of(phi).for_each(|lane| w.set(self.phis[phi][lane], self.get(arg, lane)));
             }
         }
         match function[block].terminator {
             Terminator::Jump(target) => w.jump(self.labels[target]),
             Terminator::Branch { condition, then, otherwise } => {
                 let is_own = self.independence.branches_per_lane(block);
-                let taken =
-                    if is_own { self.in_any_own_lane(function[condition].args[0]) } else { self.get(condition, 0) };
+                let taken = if is_own {
+                    self.in_any_own_lane(function[condition].args[0])
+                } else {
+                    self.get(condition, self.lanes().start)
+                };
                 w.branch(taken, Odds::Even, self.labels[then], self.labels[otherwise]);
             }
-            Terminator::Return => w.statement(format_args!("ret void")),
+            Terminator::Return => self.go_to(None),
             Terminator::Trap(_) => {
                 w.void_intrinsic("trap", &[]);
                 w.statement(format_args!("unreachable"));
@@ -205,6 +247,19 @@ impl<'a> Thread<'a> {
         }
     }
 
+    /// Inline PTX that gives this many words. Each operand comes with its constraint, and follows the results.
+    pub fn assembly(&self, code: &str, words: usize, operands: &[(Operand, &str)], attributes: &str) -> Operands {
+        let constraints: Vec<&str> = std::iter::repeat_n("=r", words).chain(operands.iter().map(|it| it.1)).collect();
+        let args: Vec<String> = operands.iter().map(|it| it.0.to_string()).collect();
+        let results = if words == 1 { "i32".into() } else { format!("{{{}}}", vec!["i32"; words].join(", ")) };
+        let (constraints, args) = (constraints.join(","), args.join(", "));
+        // The type of several results is never printed: they are only taken apart.
+        let all =
+            self.w.value(I32, format_args!(r#"call {results} asm "{code}", "{constraints}"({args}) {attributes}"#));
+        let word = |index| self.w.value(I32, format_args!("extractvalue {results} {all:#}, {index}"));
+        if words == 1 { Operands::from_slice(&[all]) } else { (0..words).map(word).collect() }
+    }
+
     pub fn thread_in_warp(&self) -> Operand {
         self.input(Input::Lane, 0)
     }
@@ -216,11 +271,16 @@ impl<'a> Thread<'a> {
         match input {
             Input::Lane => w.with("or", w.with("and", register("tid.x"), 31), 32 * lane as u64),
             Input::Wave => w.with("lshr", register("tid.x"), 5),
-            Input::GroupId(axis) => w.binary(
-                "add",
-                register(["ctaid.x", "ctaid.y", "ctaid.z"][axis as usize]),
-                dispatch_field(w, PARAMETER, input),
-            ),
+            Input::GroupId(axis) => {
+                let block = register(["ctaid.x", "ctaid.y", "ctaid.z"][axis as usize]);
+                match (self.scale, axis, self.shape.workgroups) {
+                    (_, Dimension::X, count @ 2..) => {
+                        w.binary("add", w.with("mul", block, count.into()), register("tid.y"))
+                    }
+                    (Scale::Large, ..) => block,
+                    _ => w.binary("add", block, dispatch_field(w, PARAMETER, input)),
+                }
+            }
             Input::ArgumentAddress => inside_parameter(size_of::<Header>()),
             Input::PacketAddress => inside_parameter(offset_of!(Header, packet)),
             _ => dispatch_field(w, PARAMETER, input),

@@ -7,11 +7,11 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Dominators, Masks,
+    Dominators, Masks, Uniformity,
     demand::Demands,
     riding::{Region, is_idle_in},
 };
-use crate::{Block, Function, Op, Space, Value};
+use crate::{Block, Function, Input, Op, Space, Value};
 
 /// Larger regions stay in lockstep, which bounds the work for deeply nested code.
 const REGION_BLOCKS: usize = 200;
@@ -23,29 +23,31 @@ pub struct Independence {
     used: FxHashSet<Value>,
     meet_before: FxHashSet<Value>,
     meet_at_end: FxHashSet<Block>,
+    detours: Vec<Detour>,
+}
+
+/// Blocks with one way in, and a loop among them, that each lane can go through alone and at any time.
+pub struct Detour {
+    /// The header of the loop if it is one of `blocks`, or else the block whose branch leads into them.
+    pub start: Block,
+    /// In reverse postorder.
+    pub blocks: Vec<Block>,
+    pub join: Option<Block>,
+    /// Values of `blocks` that are used after them, other than by the edges to `join`.
+    pub results: FxHashSet<Value>,
 }
 
 impl Independence {
     pub fn new(function: &Function) -> Self {
         let mut masks = Masks::new(function);
-        let demands = Demands::new(&mut masks);
-        let post_dominators = Dominators::backward(function);
-        let mut regions = Vec::new();
-        for (block, data) in &function.blocks {
-            if let Some(vote) = data.terminator.condition().filter(|&condition| function[condition].op == Op::Any)
-                && let Some(region) = region(function, &masks.dominators, &post_dominators, block)
-                && is_self_contained(function, &region)
-                && is_idle_in(&mut masks, &demands, &region, function[vote].args[0])
-            {
-                regions.push(region);
-            }
-        }
+        let has_effect = |value: Value| function[value].op.has_effect();
+        let mut regions = skippable(&mut masks, |region| is_self_contained(function, region), &has_effect);
         let used = keep_consistent(function, &mut regions);
 
         let per_lane = regions.iter().map(|region| region.branch).collect();
         let divergent = regions.iter().flat_map(|region| region.blocks.iter().copied()).collect();
-        let mut independence =
-            Self { per_lane, used, meet_before: FxHashSet::default(), meet_at_end: FxHashSet::default() };
+        let (meet_before, meet_at_end) = Default::default();
+        let mut independence = Self { per_lane, used, meet_before, meet_at_end, detours: detours(function, regions) };
         independence.place_meetings(function, masks.dominators.order(), &divergent);
         independence
     }
@@ -67,6 +69,11 @@ impl Independence {
     /// The same, before the block's terminator.
     pub fn meets_at_end(&self, block: Block) -> bool {
         self.meet_at_end.contains(&block)
+    }
+
+    /// They have no block in common.
+    pub fn detours(&self) -> &[Detour] {
+        &self.detours
     }
 
     fn place_meetings(&mut self, function: &Function, order: &[Block], divergent: &FxHashSet<Block>) {
@@ -100,6 +107,79 @@ impl Independence {
             pending
         });
     }
+}
+
+/// Whether nothing that a lane does depends on which others are in its wave, or on its place there.
+pub fn are_lanes_unaware(function: &Function) -> bool {
+    let sees_wave = |op: Op| match op {
+        Op::Input(Input::Lane | Input::Wave) | Op::LaneBit | Op::Clock => true,
+        _ => op.crosses_lanes() && op != Op::Any,
+    };
+    if function.contains(sees_wave) {
+        return false;
+    }
+    // A lane's own address need not be valid where its wave would have stayed out.
+    let uniformity = Uniformity::new(function);
+    let acts = |value: Value| match function[value].op {
+        Op::Load(_) => !uniformity.is_uniform(value),
+        op => op.has_effect(),
+    };
+    let mut regions = skippable(&mut Masks::new(function), |_| true, &acts);
+    keep_consistent(function, &mut regions).into_iter().all(|value| function[value].op != Op::Any)
+}
+
+/// The regions that idle lanes need not ride through, of those that `is_wanted` accepts.
+fn skippable(masks: &mut Masks, is_wanted: impl Fn(&Region) -> bool, forbidden: &dyn Fn(Value) -> bool) -> Vec<Region> {
+    let (function, demands) = (masks.function, Demands::new(masks));
+    let post_dominators = Dominators::backward(function);
+    let mut regions = Vec::new();
+    for (block, data) in &function.blocks {
+        if let Some(vote) = data.terminator.condition().filter(|&condition| function[condition].op == Op::Any)
+            && let Some(region) = region(function, &masks.dominators, &post_dominators, block)
+            && is_wanted(&region)
+            && is_idle_in(masks, &demands, &region, function[vote].args[0], forbidden)
+        {
+            regions.push(region);
+        }
+    }
+    regions
+}
+
+/// The largest regions that hold a loop which lanes leave by themselves.
+fn detours(function: &Function, mut regions: Vec<Region>) -> Vec<Detour> {
+    let is_loop = |region: &Region| region.blocks.contains(&region.branch);
+    let exits: FxHashSet<Block> = regions.iter().filter(|it| is_loop(it)).map(|region| region.branch).collect();
+    regions.retain(|region| region.blocks.iter().any(|block| exits.contains(block)));
+    regions.sort_by_key(|region| std::cmp::Reverse(region.blocks.len()));
+    let mut owners: FxHashMap<Block, usize> = FxHashMap::default();
+    let mut detours: Vec<Detour> = Vec::new();
+    for region in regions {
+        let start = if is_loop(&region) { region.blocks[0] } else { region.branch };
+        let is_inside = |from: &Block| *from == start || region.blocks.contains(from);
+        let has_one_way_in =
+            region.blocks.iter().all(|&it| it == start || function[it].predecessors.iter().all(is_inside));
+        let is_free = region.blocks.iter().chain([&start]).all(|block| !owners.contains_key(block))
+            && detours.iter().all(|other| !is_inside(&other.start));
+        if has_one_way_in && is_free {
+            owners.extend(region.blocks.iter().map(|&block| (block, detours.len())));
+            detours.push(Detour { start, blocks: region.blocks, join: region.join, results: FxHashSet::default() });
+        }
+    }
+    let homes = function.homes();
+    for (block, data) in &function.blocks {
+        let on_edges =
+            data.phis.iter().flat_map(|&phi| function[phi].args.iter().copied().zip(data.predecessors.iter().copied()));
+        let operands = data.body.iter().flat_map(|&value| &function[value].args).copied();
+        // A lane's own branch reads the operand of the vote.
+        let condition =
+            data.terminator.condition().map(|it| if function[it].op == Op::Any { function[it].args[0] } else { it });
+        for (value, place) in operands.chain(condition).map(|value| (value, block)).chain(on_edges) {
+            if let Some(&owner) = owners.get(&homes[value]).filter(|&owner| Some(owner) != owners.get(&place)) {
+                detours[owner].results.insert(value);
+            }
+        }
+    }
+    detours
 }
 
 fn region(function: &Function, dominators: &Dominators, post_dominators: &Dominators, branch: Block) -> Option<Region> {

@@ -13,7 +13,7 @@ mod uniformity;
 
 pub use bits::{Bits, KnownBits};
 pub use dominators::{Dominators, reverse_postorder};
-pub use independence::Independence;
+pub use independence::{Detour, Independence, are_lanes_unaware};
 pub use liveness::Liveness;
 pub use loops::Loops;
 pub(crate) use masks::Masks;

@@ -47,7 +47,14 @@ struct Ride<'a, 'f> {
     symbols: FxHashMap<Value, Symbol>,
 }
 
-pub fn is_idle_in(masks: &mut Masks, demands: &Demands, region: &Region, wanted: Value) -> bool {
+/// `forbidden` names the instructions whose masks must leave the rider out.
+pub fn is_idle_in(
+    masks: &mut Masks,
+    demands: &Demands,
+    region: &Region,
+    wanted: Value,
+    forbidden: &dyn Fn(Value) -> bool,
+) -> bool {
     let (function, branch) = (masks.function, region.branch);
     let mut tail = FxHashSet::from_iter([branch]);
     let mut headers = Vec::new();
@@ -73,7 +80,7 @@ pub fn is_idle_in(masks: &mut Masks, demands: &Demands, region: &Region, wanted:
     order.sort_by_key(|block| !ride.tail.contains(block) || *block == branch);
     given != Formula::UNKNOWN
         && (0..SWEEPS).any(|_| !ride.sweep(&order, headers.first().copied()))
-        && order.iter().all(|&block| ride.stores_nothing(block))
+        && order.iter().all(|&block| ride.does_nothing(block, forbidden))
         && region.join.is_none_or(|join| ride.arrives_unchanged(join, demands))
 }
 
@@ -186,10 +193,13 @@ impl Ride<'_, '_> {
         self.boolean(value, formula.unwrap_or(Formula::UNKNOWN))
     }
 
-    fn stores_nothing(&mut self, block: Block) -> bool {
+    fn does_nothing(&mut self, block: Block, forbidden: &dyn Fn(Value) -> bool) -> bool {
         let function = self.masks.function;
-        function[block].body.iter().map(|&value| &function[value]).filter(|inst| inst.op.has_effect()).all(|inst| {
-            inst.args.first().is_some_and(|&mask| self.read_inside(mask, block) == Symbol::Bool(Formula::FALSE))
+        function[block].body.iter().filter(|&&value| forbidden(value)).all(|&value| {
+            function[value]
+                .args
+                .first()
+                .is_some_and(|&mask| self.read_inside(mask, block) == Symbol::Bool(Formula::FALSE))
         })
     }
 

@@ -10,8 +10,14 @@ pub struct Uniformity {
 
 impl Uniformity {
     pub fn new(function: &Function) -> Self {
+        Self::with_varying(function, [])
+    }
+
+    /// Takes these values to differ between lanes, whatever their operands are.
+    pub fn with_varying(function: &Function, values: impl IntoIterator<Item = Value>) -> Self {
         let order = reverse_postorder(function);
         let mut varying = EntitySet::with_capacity(function.insts.len());
+        varying.extend(values);
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for value in order.iter().flat_map(|&block| function[block].values()) {

@@ -3,6 +3,8 @@
 mod accumulators;
 mod any_size;
 mod broadcasts;
+mod exponentials;
+mod guards;
 mod inductions;
 mod late_loads;
 mod masks;
@@ -20,8 +22,10 @@ use simplify::{Pairs, simplify};
 pub use specialise::{Facts, KnownArgument};
 
 use crate::{
-    Compound, Function, Product, Type,
+    Build, Compound, Function, Input, Op, Product, Type,
+    analysis::are_lanes_unaware,
     expand::{expand, expand_products},
+    rewrite,
 };
 
 /// Recovers what the compiler knew. Every engine starts from the result.
@@ -37,6 +41,27 @@ pub fn optimise(function: Function) -> Function {
     }
     function = checked("merges", merges::drop_merges(function));
     checked("pairs", simplify(&simplify(&function, Pairs::Apart), Pairs::Joined))
+}
+
+/// Optimises further for workgroups with no partial wave, where a write before any branch keeps nothing old.
+pub fn assume_whole_waves(function: &Function) -> Function {
+    let function = rewrite(function, |b, _, inst| (inst.op == Op::Input(Input::Live)).then(|| b.bool(true)));
+    checked("whole waves", with_fewer_masks(&function))
+}
+
+/// Gives waves whose lanes all pass the kernel's opening test their own copy of it, with no such mask.
+pub fn favour_full_waves(function: Function) -> Function {
+    guards::copy_for_full_waves(&function).map_or(function, |both| with_fewer_masks(&checked("guards", both)))
+}
+
+fn with_fewer_masks(function: &Function) -> Function {
+    simplify(&merges::drop_merges(simplify(function, Pairs::Apart)), Pairs::Joined)
+}
+
+/// Whether the function, before it is specialised, would do the same in waves of twice the size.
+pub fn suits_any_width(function: &Function) -> bool {
+    // A wave that waits for another would hold it up for ever.
+    are_lanes_unaware(function) && !yields::place_yields(function.clone()).contains(|op| op == Op::Yield)
 }
 
 /// Folds in what is known at launch.
@@ -72,7 +97,8 @@ pub fn lower_for_threads(
     keep: impl Fn(Compound, Type) -> bool,
     keep_product: impl Fn(Product) -> bool,
 ) -> Function {
-    let function = simplify(&expand_products(expand(function, keep), keep_product), Pairs::Apart);
+    let function = expand(&exponentials::shorten_exponentials(function), keep);
+    let function = simplify(&expand_products(function, keep_product), Pairs::Apart);
     let function = checked("accumulators", accumulators::tile_accumulators(function));
     checked("lower", yields::place_yields(shared_loads::expose_load_votes(function)))
 }

@@ -11,13 +11,15 @@ pub fn place_yields(function: Function) -> Function {
     for (latch, data) in &function.blocks {
         for header in data.terminator.successors().filter(|&to| dominators.retreats(latch, to)) {
             let body = loop_body(&function, &dominators, header, latch);
+            let has_barrier = |block: Block| function[block].body.iter().any(|&v| function[v].op == Op::Barrier);
+            let others_run = body.iter().any(|block| has_barrier(block) && dominators.dominates(block, latch));
             let polls = |value: Value| {
                 let inst = &function[value];
                 steering.contains(value)
                     && match inst.op {
                         // Nothing marks a volatile read of LDS, but no other reason makes a loop reread one address.
                         Op::Load(access) if access.space == Space::Lds => {
-                            is_invariant(&function, inst.args[1], 4, &|v| body.contains(homes[v]))
+                            !others_run && is_invariant(&function, inst.args[1], 4, &|v| body.contains(homes[v]))
                         }
                         Op::Load(access) => access.coherent,
                         op => matches!(op, Op::Atomic(..) | Op::Clock),
