@@ -4,8 +4,8 @@
 //! families at once, and LLVM's assembler picks out those that a processor has.
 //!
 //! Each mnemonic runs on every engine for the first target that has it. Of its other forms and targets a fixed sample
-//! runs, or all if `ALL_CASES` is set. The exceptions are CDNA's small-float instructions and the formatted buffer
-//! accesses, which take LLVM long: the JIT and `ptxas` get a sample of those too.
+//! runs, or all if `ALL_CASES` is set. The exceptions are CDNA's small-float instructions, sparse products and the
+//! formatted buffer accesses, which take LLVM long: the JIT and `ptxas` get a sample of those too.
 
 mod alu;
 mod endings;
@@ -86,6 +86,7 @@ fn chosen(place: usize, table: usize, compiled: bool) -> Result<Vec<Case>> {
         let one_in = match (compiled, new) {
             (true, _) if large_code && case.operands.iter().any(|operand| operand.ty.words() > 4) => u32::MAX,
             (true, _) if large_code => 12,
+            (true, _) if ["v_smfmac", "v_swmmac"].iter().any(|sparse| case.text.contains(sparse)) => 8,
             (true, false) if textures => 64,
             (true, true) if textures && (case.is_variant || case.text.contains("format")) => 8,
             (_, true) if !case.is_variant => 1,

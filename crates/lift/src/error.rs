@@ -51,6 +51,8 @@ pub enum Problem {
     Operand(usize),
     #[error("the modifier `{0}` is not supported in this form")]
     Modifier(&'static str),
+    #[error("directed rounding of this operation is not supported")]
+    Rounding,
     #[error("{0} is not supported")]
     Feature(&'static str),
 }

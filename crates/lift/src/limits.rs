@@ -8,3 +8,6 @@ pub const OPERATIONS: usize = 16_000_000;
 
 /// The instructions that inlining may add to a kernel. Further calls share one copy of their function.
 pub const INLINED_INSTRUCTIONS: usize = 20_000;
+
+/// The bits of the float mode that one instruction may set to a computed value. What follows is translated for each value.
+pub const COMPUTED_MODE_BITS: u32 = 4;

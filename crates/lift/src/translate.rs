@@ -42,6 +42,8 @@ struct Translation<'a, 'code> {
     blocks: FxHashMap<Start, Block>,
     work: Vec<(Start, Block)>,
     instructions: usize,
+    /// Then some blocks are for modes that the kernel may never be in.
+    computes_mode: bool,
 }
 
 pub fn translate(decoder: &mut Decoder, program: &Program, kernel: &Kernel) -> Result<Function, Cause> {
@@ -59,6 +61,7 @@ pub fn translate(decoder: &mut Decoder, program: &Program, kernel: &Kernel) -> R
         blocks: FxHashMap::default(),
         work: Vec::new(),
         instructions: 0,
+        computes_mode: false,
     };
     let body = translation.instance(0, None);
     let first = translation.block(body, address);
@@ -102,7 +105,13 @@ impl Translation<'_, '_> {
         loop {
             self.count(1)?;
             let decoded = self.decoder.decode(address)?;
-            let steering = step::run(&self.wave, &decoded).map_err(|problem| self.decoder.blame(address, problem))?;
+            let steering = match step::run(&self.wave, &decoded) {
+                Err(Problem::Rounding) if self.computes_mode => return Ok(Terminator::Trap(Trap::IllegalInstruction)),
+                outcome => outcome.map_err(|problem| self.decoder.blame(address, problem))?,
+            };
+            if !self.wave.other_modes.borrow().is_empty() {
+                return Ok(self.part_by_mode(instance, decoded.next));
+            }
             let mut steering = || steering.ok_or_else(|| self.decoder.blame(address, Problem::Invalid));
             return Ok(match routine.flows.get(&address).unwrap_or(&Flow::Trap(Trap::BadJump)) {
                 Flow::Next if !routine.labels.contains(&decoded.next) => {
@@ -144,16 +153,30 @@ impl Translation<'_, '_> {
         }
     }
 
+    fn part_by_mode(&mut self, instance: usize, address: u32) -> Terminator {
+        self.computes_mode = true;
+        let usual = self.block(instance, address);
+        for (condition, mode) in self.wave.other_modes.take() {
+            self.wave.mode.set(mode);
+            let then = self.block(instance, address);
+            self.leave_if(condition, then);
+        }
+        Terminator::Jump(usual)
+    }
+
+    fn leave_if(&self, condition: Value, then: Block) {
+        let otherwise = self.wave.builder.new_block();
+        self.wave.builder.terminate(Terminator::Branch { condition, then, otherwise });
+        self.wave.builder.switch_to(otherwise);
+    }
+
     fn dispatch(&mut self, pointer: Value, places: &[(usize, u32)], certain: bool) -> Terminator {
         for (index, &(instance, address)) in places.iter().enumerate() {
             let then = self.block(instance, address);
             if certain && index == places.len() - 1 {
                 return Terminator::Jump(then);
             }
-            let condition = self.wave.eq(pointer, self.wave.image_address(address));
-            let otherwise = self.wave.builder.new_block();
-            self.wave.builder.terminate(Terminator::Branch { condition, then, otherwise });
-            self.wave.builder.switch_to(otherwise);
+            self.leave_if(self.wave.eq(pointer, self.wave.image_address(address)), then);
         }
         Terminator::Trap(Trap::BadJump)
     }

@@ -23,6 +23,8 @@ pub struct Wave {
     pub builder: Builder,
     pub family: Family,
     pub mode: Cell<Mode>,
+    /// What else an instruction that computes the mode may have made it, and on what condition.
+    pub other_modes: RefCell<Vec<(Value, Mode)>>,
     pub ordering: Ordering,
     /// How many vector registers are allocated, leaving out accumulators.
     pub vector_registers: usize,
@@ -67,6 +69,7 @@ impl Wave {
             builder: Builder::new(Function::new(&kernel.name, size, kernel.argument_bytes)),
             family,
             mode: Cell::new(Mode::new(descriptor.float_mode, family.generation())),
+            other_modes: RefCell::default(),
             ordering: Ordering::new(family),
             vector_registers: descriptor.first_accumulator.unwrap_or(descriptor.vgpr_count).min(256) as usize,
             has_scratch: descriptor.scratch_bytes > 0 || descriptor.dynamic_stack,

@@ -11,6 +11,7 @@
 //! | `carry` | also writes a lane mask or SCC: whether the result overflows, unless the formula gives a flag |
 //! | `nonzero` | sets SCC if the result is not zero |
 //! | `clamp` | an integer result saturates under the clamp modifier |
+//! | `noclamp` | a float result ignores the clamp modifier |
 //! | `each` | the formula takes one source at a time, and gives one element of the result for it |
 //! | `~` | within 1 ULP |
 //! | `neg_lo:[1,0,0]` | a modifier that is always there |

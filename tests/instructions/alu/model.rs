@@ -198,7 +198,7 @@ impl Form {
                 let negative_zero = x == 0.0 && x.is_sign_negative() && (self.clamp || self.scale != 0);
                 let clamped = if x > 0.0 { x.min(1.0) } else { 0.0 };
                 (!(self.target.flushes && on_edge || out_of_range || negative_zero))
-                    .then(|| ty.encode(if self.clamp { clamped } else { x }))
+                    .then(|| ty.encode(if self.clamp && !self.operation.has("noclamp") { clamped } else { x }))
             }
             Number::Unspecified => None,
         }

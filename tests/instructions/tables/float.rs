@@ -32,7 +32,7 @@ pub fn table(cases: &mut Cases) {
             true => (!has_zero(v)).then_some(v.x * v.y),
             false => Some(f32::MIN.into()),
         };
-        "v_dot2_f32_f16" "f32! f16x2! f16x2! f32!" => dot(v) + v.z;
+        "v_dot2_f32_f16" "f32! f16x2! f16x2! f32! noclamp" => dot(v) + v.z;
         "v_dot2_f32_bf16" "f32! bf16x2! bf16x2! f32!" => dot(v) + v.z;
         "v_dot2_{f16_f16,bf16_bf16}" "T! Tx2! Tx2! T!" => dot(v) + v.z;
         "v_{,dual_}dot2{acc,c}_f32_{f16,bf16}" "f32! Tx2! Tx2!" => dot(v) + v.w;

@@ -58,6 +58,14 @@ fn modes(cases: &mut Cases) {
             wave.update(1, |_, _| 0x40_0000);
         });
     }
+    // 1 + 2^-30 is above 1 only if it is rounded up.
+    let rounding = "hwreg(HW_REG_MODE, 0, 2)";
+    let add = "v_add_f32 {=v:b32}, 1.0, v4";
+    let text = format!("v_mov_b32 v4, 0x30800000\n@ {rounding}, {{s:b32}}\n{add}\ns_setreg_imm32_b32 {rounding}, 0");
+    cases.each("s_setreg_b32", &text, |wave| {
+        let sum = 0x3f80_0000 + u128::from(wave.get(0, 0) & 3 == 1);
+        wave.update(1, |_, _| sum);
+    });
 }
 
 /// The second reading is a little after the first.

@@ -17,6 +17,8 @@ struct Product {
     /// The lane whose B each lane uses.
     route: fn(usize) -> usize,
     scaled: bool,
+    /// If A is sparse, which set of places in the last operand is its own.
+    places: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +33,7 @@ pub fn table(cases: &mut Cases) {
     if cases.target.flushes {
         return;
     }
-    for name in cases.starting_with("v_wmma_").into_iter().chain(cases.starting_with("v_mfma_")) {
+    for name in ["v_wmma_", "v_mfma_", "v_swmmac_", "v_smfmac_"].map(|start| cases.starting_with(start)).concat() {
         let (head, rest) = name.split_at(name.find('x').expect("it has a shape"));
         let [size, result, ..] = head.rsplit('_').collect::<Vec<_>>()[..] else { panic!("{name} has no result") };
         let rest = &rest[size.len() + 2..];
@@ -62,8 +64,14 @@ pub fn table(cases: &mut Cases) {
         for (number, (a, b, modifiers)) in inputs.into_iter().enumerate() {
             let formats = [a, b, result].map(|name| Format::named(name, cases.target));
             let scaled = name.contains("scale");
-            let product = Product { layout, size, depth, blocks, formats, sharing: 1, route: |lane| lane, scaled };
+            let places = name.starts_with("v_s").then_some(0);
+            let product =
+                Product { layout, size, depth, blocks, formats, sharing: 1, route: |lane| lane, scaled, places };
             product.add(cases, &name, modifiers, number != 0);
+            if places.is_some() && a == "f16" {
+                let second = if layout == Layout::Cdna { " abid:1" } else { " index_key:1" };
+                Product { places: Some(1), ..product }.add(cases, &name, second, true);
+            }
             if blocks > 1 && result == "f32" && size < 32 {
                 let broadcasting = Product { sharing: 2, route: |lane| (lane + 16) % 64, ..product };
                 broadcasting.add(cases, &name, " cbsz:1 abid:1 blgp:3", true);
@@ -85,11 +93,14 @@ impl Product {
 
     fn add(self, cases: &mut Cases, name: &str, modifiers: &str, is_variant: bool) {
         let lanes = cases.target.lanes;
-        let [a, b] = [0, 1].map(|side| self.formats[side].operand(self.held(lanes) as u32));
+        let stored = [self.held(lanes) / if self.places.is_some() { 2 } else { 1 }, self.held(lanes)];
+        let [a, b] = [0, 1].map(|side| self.formats[side].operand(stored[side] as u32));
         let d = self.formats[2].operand((self.size * self.size * self.blocks * self.spacing() / lanes) as u32);
         let (file, scales) =
             (if self.layout == Layout::Cdna { "a" } else { "v" }, if self.scaled { ", {v:b32}, {v:b32}" } else { "" });
-        let text = format!("s_mov_BW EXEC, -1\n{name} {{={file}:{d}}}, {{v:{a}}}, {{v:{b}}}, {{0}}{scales}{modifiers}");
+        let last = if self.places.is_some() { "{v:b32}" } else { "{0}" };
+        let text =
+            format!("s_mov_BW EXEC, -1\n{name} {{={file}:{d}}}, {{v:{a}}}, {{v:{b}}}, {last}{scales}{modifiers}");
         let case = cases.add(name, &text, move |wave| self.run(wave));
         (case.is_variant, case.tolerance) = (is_variant, Some(0));
         case.prepared(move |wave, random| {
@@ -97,6 +108,10 @@ impl Product {
                 .into_iter()
                 .zip(self.formats)
                 .for_each(|(operand, format)| format.make_exact(wave, operand, random));
+            for lane in (0..lanes).filter(|_| self.places.is_some()) {
+                let rising_pairs = [0b0100, 0b1000, 0b1100, 0b1001, 0b1101, 0b1110];
+                wave.set(3, lane, (0..8).map(|pair| rising_pairs[random.usize(..6)] << (4 * pair)).sum::<u128>());
+            }
             for (operand, lane) in (1..3).flat_map(|operand| (0..lanes).map(move |lane| (operand, lane))) {
                 for word in (0..wave.operand(operand).ty.words()).filter(|_| self.layout == Layout::Rdna3) {
                     let bytes = 4 * word..4 * word + 4;
@@ -129,6 +144,21 @@ impl Product {
         }
     }
 
+    /// Element `k` of a row of a sparse A, or of a column of its B.
+    fn sparse_element(self, wave: &Wave, side: usize, index: usize, k: usize) -> Option<f64> {
+        let (held, format, set) = (self.held(wave.lanes), self.formats[side], self.places?);
+        // On CDNA a lane has B in runs of 16 bytes.
+        let run = if side == 1 && self.layout == Layout::Cdna { 128 / format.bits() as usize } else { held };
+        let groups = self.depth / held;
+        let (lane, element) = (index + self.size * (k / run % groups), k / (run * groups) * run + k % run);
+        if side == 1 {
+            return Some(format.get(wave, 2, lane, element));
+        }
+        let is_here = |stored: &usize| wave.get(3, lane) >> (set * held + 2 * stored) & 3 == k as u128 % 4;
+        let stored = [0, 1].map(|which| element / 4 * 2 + which).into_iter().find(is_here);
+        Some(stored.map_or(0.0, |stored| format.get(wave, 1, lane, stored)))
+    }
+
     fn run(self, wave: &mut Wave) {
         let (size, held) = (self.size, self.held(wave.lanes));
         let vector = |side: usize, block: usize, index: usize| -> Vec<f64> {
@@ -138,7 +168,7 @@ impl Product {
                 let power = if self.scaled { wave.get(side + 3, lane) as i128 - 127 } else { 0 };
                 scale(self.formats[side].get(wave, side + 1, lane, k % held), power)
             };
-            (0..self.depth).map(element).collect()
+            (0..self.depth).map(|k| self.sparse_element(wave, side, index, k).unwrap_or_else(|| element(k))).collect()
         };
         let mut sums = Vec::new();
         for block in 0..self.blocks {

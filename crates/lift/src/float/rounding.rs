@@ -21,7 +21,7 @@ impl Wave {
         }
         let mode = self.mode.get();
         let result = rounded(&self.builder, mode.rounding(ty), op, ty, args).unwrap_or_else(|| {
-            self.refusal.set(Some(Problem::Feature("directed rounding of this operation")));
+            self.refusal.set(Some(Problem::Rounding));
             self.undefined(ty)
         });
         if ty != Type::B16 || !mode.saturates() {

@@ -8,6 +8,7 @@ use anyhip_ir::{
 use crate::{
     error::{Problem, Result},
     kind::Kind,
+    limits,
     mode::Mode,
     step::Step,
     syntax::{Instruction, Register},
@@ -22,9 +23,12 @@ pub fn define(table: &mut Table) {
     });
     table.define("s_setreg_{,imm32_}b32", |step| {
         let Field { register, offset, size } = Field::decode(step.immediate(0)?);
-        let value = step.constant_of(step.read(1, Kind::U32)?);
+        let value = step.read(1, Kind::U32)?;
         match (register, step.family.generation()) {
-            (MODE, _) => set_mode(step, offset, size, value.ok_or(Problem::Feature("a computed float mode"))? as u32),
+            (MODE, _) => match step.constant_of(value) {
+                Some(known) => set_mode(step, offset, size, known as u32),
+                None => set_computed_mode(step, offset, size, value),
+            },
             // The base of scratch is implied by the IR's address space.
             (20 | 21, 10..) => Ok(()),
             // SCHED_MODE leaves more of the waiting for results to the program.
@@ -107,6 +111,18 @@ fn set_mode(wave: &Wave, offset: u32, size: u32, value: u32) -> Result<()> {
     let mode = wave.mode.get().with_field(offset, size, value);
     wave.mode.set(mode);
     if mode.skips_vector_instructions() { Err(Problem::Feature("skipping vector instructions")) } else { Ok(()) }
+}
+
+fn set_computed_mode(wave: &Wave, offset: u32, size: u32, value: Value) -> Result<()> {
+    if size > limits::COMPUTED_MODE_BITS {
+        return Err(Problem::Feature("computing this many bits of the float mode"));
+    }
+    let field = wave.field(value, 0, size);
+    for other in 1..1 << size {
+        set_mode(wave, offset, size, other)?;
+        wave.other_modes.borrow_mut().push((wave.eq(field, wave.u32(other)), wave.mode.get()));
+    }
+    set_mode(wave, offset, size, 0)
 }
 
 /// M0 holds the index and the operands that it applies to.

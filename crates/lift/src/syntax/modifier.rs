@@ -33,7 +33,7 @@ modifiers! {
     Glc "glc" Slc "slc" Dlc "dlc" Scc "scc" Sc0 "sc0" Sc1 "sc1" Nt "nt" Nv "nv" Th "th" Scope "scope"
     Format "format" Dmask "dmask" Dim "dim" Unorm "unorm" Da "da" D16 "d16"
     Vmcnt "vmcnt" Expcnt "expcnt" Lgkmcnt "lgkmcnt"
-    Cbsz "cbsz" Abid "abid" Blgp "blgp" Neg "neg"
+    Cbsz "cbsz" Abid "abid" Blgp "blgp" Neg "neg" IndexKey "index_key"
 }
 
 /// Up to eight numbers below 8, as in `op_sel:[0,1,0]`: three bits for each, and their count in the top byte.

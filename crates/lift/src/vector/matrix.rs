@@ -1,5 +1,5 @@
-//! Matrix multiplication, WMMA and MFMA, as the IR's product: what is left to do here is their modifiers, and the
-//! formats that the IR does not have.
+//! Matrix multiplication, WMMA and MFMA, as the IR's product: what is left to do here is their modifiers, the
+//! formats that the IR does not have, and the zeros of a sparse A.
 
 use anyhip_ir::{Build, Compound, Convert, Factor, Layout, Op, Product, Stage, Type, Value};
 
@@ -22,13 +22,19 @@ pub fn define(table: &mut Table) {
         v_mfma_f32_{32x32x1_2b,16x16x1_4b,4x4x1_16b,32x32x2,16x16x4}_f32 v_mfma_f32_{32x32x4,16x16x8}_xf32
         v_mfma_f32_{32x32x4_2b,16x16x4_4b,4x4x4_16b,32x32x8,16x16x16,32x32x16,16x16x32}_{f16,bf16}
         v_mfma_i32_{32x32x4_2b,16x16x4_4b,4x4x4_16b,32x32x16,16x16x32,32x32x32,16x16x64}_i8
-        v_mfma_f32_{32x32x16,16x16x32}_{fp8,bf8}_{fp8,bf8} v_mfma_{,scale_}f32_{32x32x64,16x16x128}_f8f6f4";
+        v_mfma_f32_{32x32x16,16x16x32}_{fp8,bf8}_{fp8,bf8} v_mfma_{,scale_}f32_{32x32x64,16x16x128}_f8f6f4
+        v_swmmac_{f32,f16}_16x16x32_f16 v_swmmac_{f32,bf16}_16x16x32_bf16 v_swmmac_f32_16x16x32_{fp8,bf8}_{fp8,bf8}
+        v_swmmac_i32_16x16x32_{iu8,iu4} v_swmmac_i32_16x16x64_iu4
+        v_smfmac_f32_{16x16x32,32x32x16,16x16x64,32x32x32}_{f16,bf16} v_smfmac_i32_{16x16x64,32x32x32,16x16x128,32x32x64}_i8
+        v_smfmac_f32_{16x16x64,32x32x32,16x16x128,32x32x64}_{fp8,bf8}_{fp8,bf8}";
     table.define(names, |step| Multiplication::of(step).ok_or(Problem::Unknown)?.translate());
 }
 
 struct Multiplication<'a> {
     step: &'a Step<'a>,
     is_wmma: bool,
+    /// A has two of every four elements. The last operand says which, and C is in D's registers.
+    is_sparse: bool,
     product: Product,
     factors: [Element; 2],
     result: Element,
@@ -48,7 +54,8 @@ fn factor(element: Element) -> Option<Factor> {
 
 impl<'a> Multiplication<'a> {
     fn of(step: &'a Step<'a>) -> Option<Self> {
-        let is_wmma = step.name().starts_with("v_wmma");
+        let is_wmma = step.name().contains("wmma");
+        let is_sparse = step.name().starts_with("v_s");
         let mut words = step.name().split('_').skip(2).skip_while(|&word| word == "scale");
         let result = Element::named(words.next()?, step.family, false)?;
         let (size, rest) = words.next()?.split_once('x')?;
@@ -69,7 +76,7 @@ impl<'a> Multiplication<'a> {
         };
         let factors = [element(0)?, element(1)?];
 
-        let per_lane = step.operand(1).ok()?.count() * 32 / factors[0].bits() as usize;
+        let per_lane = step.operand(2).ok()?.count() * 32 / factors[1].bits() as usize;
         let groups = depth.checked_div(per_lane).filter(|&groups| groups > 0)? as u32;
         let blocks = if is_wmma { 1 } else { step.lanes() / (size * groups) };
         let layout = match step.family.generation() {
@@ -85,7 +92,14 @@ impl<'a> Multiplication<'a> {
             blocks: blocks as u8,
             factors: factors.map(|element| factor(element).unwrap_or(Factor::F32)),
         };
-        (blocks > 0 && size * groups <= step.lanes()).then_some(Self { step, is_wmma, product, factors, result })
+        (blocks > 0 && size * groups <= step.lanes()).then_some(Self {
+            step,
+            is_wmma,
+            is_sparse,
+            product,
+            factors,
+            result,
+        })
     }
 
     /// How many elements of D each lane holds.
@@ -100,7 +114,7 @@ impl<'a> Multiplication<'a> {
     /// The lane whose A or B each lane uses, if not its own.
     fn source_lane(&self, side: usize) -> Option<Value> {
         let (b, lane) = (self.step, self.step.lane());
-        if self.mixes_formats() || self.is_wmma {
+        if self.mixes_formats() || self.is_wmma || self.is_sparse {
             return None;
         }
         // `cbsz` and `abid` make several blocks use the A of one of them.
@@ -145,25 +159,55 @@ impl<'a> Multiplication<'a> {
         !self.result.is_integer() && self.step.list(name).is_set(source)
     }
 
+    /// A sparse A in the form that a dense one has.
+    fn with_zeros(&self, words: &[Value]) -> Result<Words> {
+        let (b, bits) = (self.step, self.factors[0].bits());
+        let stored = words.len() as u32 * 32 / bits;
+        // A register has two bits for each element, and may hold several sets of them.
+        let set = match self.is_wmma {
+            true => b.value_of(Modifier::IndexKey),
+            false => b.value_of(Modifier::Abid) * u32::from(b.value_of(Modifier::Cbsz) & 3 == 0),
+        };
+        let places = b.shr_by(b.read(3, Kind::U32)?, set * 2 * stored % 32);
+        let ty = if bits == 16 { Type::B64 } else { Type::B32 };
+        let placed = |index: u32| {
+            let element = b.field(words[(index * bits / 32) as usize], index * bits % 32, bits);
+            let shift = b.shl_by(b.field(places, 2 * index, 2), bits.ilog2());
+            b.shl(b.zero_extend(ty, element), b.zero_extend(ty, shift))
+        };
+        let fours = (0..stored).step_by(2).map(|index| b.or(placed(index), placed(index + 1)));
+        let dense = Element::Integer { bits: 4 * bits, signed: false }.pack(b, fours);
+        // Where a lane's share would be half a register, the lower half of the wave holds that of the upper too.
+        if 2 * stored > self.product.items() {
+            let upper = b.shuffle(dense[1], b.and_with(b.lane(), 31));
+            return Ok(Words::from_slice(&[b.select(b.is_below(b.lane(), 32), dense[0], upper)]));
+        }
+        Ok(dense)
+    }
+
     /// A or B, as the IR's product takes it.
     fn factor_words(&self, side: usize) -> Result<Words> {
         let (b, element, count) = (self.step, self.factors[side], self.product.items() as usize);
-        let mut words = b.read_words(1 + side, element.words(count))?;
+        let is_compressed = self.is_sparse && side == 0;
+        let stored = if is_compressed { count / 2 } else { count };
+        let mut words = b.read_words(1 + side, element.words(stored))?;
+        for index in (0..stored).filter(|index| self.negates(side, index % 2 == 1)) {
+            let sign = (index + 1) * element.bits() as usize - 1;
+            words[sign / 32] = b.xor(words[sign / 32], b.u32(1 << (sign % 32)));
+        }
+        if is_compressed {
+            words = self.with_zeros(&words)?;
+        }
         if let Some(lane) = self.source_lane(side) {
             words.iter_mut().for_each(|word| *word = b.shuffle(*word, lane));
         }
-        if self.mixes_formats() && element.bits() == 8 {
+        if words.len() == 8 && !is_compressed && (self.mixes_formats() || self.is_sparse && !self.is_wmma) {
             words = self.in_order(&words);
         }
         if factor(element).is_none() {
             let float =
                 |x| if element.is_integer() { b.builder.convert(Convert::SignedToFloat, Type::B32, x) } else { x };
             words = (0..count).map(|index| float(element.read(b, &words, index))).collect();
-        }
-        let bits = self.product.factors[side].bits() as usize;
-        for index in (0..count).filter(|index| self.negates(side, index % 2 == 1)) {
-            let sign = (index + 1) * bits - 1;
-            words[sign / 32] = b.xor(words[sign / 32], b.u32(1 << (sign % 32)));
         }
         Ok(words)
     }
@@ -185,13 +229,14 @@ impl<'a> Multiplication<'a> {
 
     fn addends(&self) -> Result<Vec<Value>> {
         let (b, count) = (self.step, self.outputs() as usize);
-        let addends: Vec<_> = if let Place::Registers(..) = b.operand(3)?.place {
+        let operand = if self.is_sparse { 0 } else { 3 };
+        let addends: Vec<_> = if let Place::Registers(..) = b.operand(operand)?.place {
             let (stride, first) = self.result_half().map_or((1, 0), |high| (2, usize::from(high)));
-            let words = b.read_words(3, self.result.words(count * stride))?;
+            let words = b.read_words(operand, self.result.words(count * stride))?;
             (0..count).map(|index| self.result.read(b, &words, first + index * stride)).collect()
         } else {
             let kind = b.name().split('_').nth(2).map_or(Kind::U32, Kind::of_mnemonic);
-            vec![self.result.read(b, &b.split(b.read(3, kind)?), 0); count]
+            vec![self.result.read(b, &b.split(b.read(operand, kind)?), 0); count]
         };
         // For C, `neg_hi` takes the absolute value.
         let (absolute, negated) = (self.is_wmma && self.negates(2, true), self.negates(2, false));

@@ -14,17 +14,17 @@ fn problem(processor: &str, instruction: &str) -> Problem {
 
 #[test]
 fn an_unknown_instruction_is_named_with_its_kernel_and_address() {
-    let code = CodeObject::parse(assemble("gfx1100", "", "s_nop 0; v_cubeid_f32 v0, v1, v2, v3; s_endpgm")).unwrap();
+    let code = CodeObject::parse(assemble("gfx1100", "", "s_nop 0; s_rfe_b64 s[0:1]; s_endpgm")).unwrap();
     let kernel = code.kernel("subject").unwrap();
     let error = anyhip_lift::lift(&code, &kernel).unwrap_err();
     let expected = format!(
-        "kernel \"subject\" uses `v_cubeid_f32 v0, v1, v2, v3` at {:#x}, which anyhip cannot translate: the \
+        "kernel \"subject\" uses `s_rfe_b64 s[0:1]` at {:#x}, which anyhip cannot translate: the \
          instruction is not supported",
         kernel.entry + 4
     );
     assert_eq!(error.to_string(), expected);
-    assert_eq!(error.mnemonic(), Some("v_cubeid_f32"));
-    assert!(anyhip_lift::assembly(&code, &kernel).unwrap().contains("v_cubeid_f32 v0, v1, v2, v3"));
+    assert_eq!(error.mnemonic(), Some("s_rfe_b64"));
+    assert!(anyhip_lift::assembly(&code, &kernel).unwrap().contains("s_rfe_b64 s[0:1]"));
 }
 
 #[test]

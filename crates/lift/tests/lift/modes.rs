@@ -1,6 +1,6 @@
 //! Float modes are followed while translating.
 
-use anyhip_ir::{Binary, Op};
+use anyhip_ir::{Binary, Op, Terminator};
 
 use crate::{assemble, count, lift_file};
 
@@ -31,4 +31,18 @@ fn a_saved_mode_can_be_restored() {
 #[test]
 fn code_that_runs_in_two_modes_is_translated_for_each() {
     assert_eq!(shape(KEEP, "s_cbranch_scc1 join; s_denorm_mode 12; join:"), (2, 3));
+}
+
+#[test]
+fn code_after_a_computed_mode_is_translated_for_each_value() {
+    assert_eq!(shape(KEEP, "s_setreg_b32 hwreg(HW_REG_MODE, 4, 2), s0"), (4, 6));
+}
+
+#[test]
+fn an_operation_that_a_computed_mode_may_rule_out_traps_only_in_that_mode() {
+    let body = "s_setreg_b32 hwreg(HW_REG_MODE, 2, 2), s0; v_mul_f64 v[0:1], v[0:1], v[2:3]
+        global_store_b64 v[4:5], v[0:1], off; s_endpgm";
+    let function = lift_file(assemble("gfx1100", KEEP, body)).unwrap();
+    let traps = function.blocks.values().filter(|block| matches!(block.terminator, Terminator::Trap(_)));
+    assert_eq!((count(&function, |op| op == Op::Binary(Binary::FMul)), traps.count()), (1, 3));
 }
