@@ -32,7 +32,9 @@ fn main() -> ExitCode {
     anyhip_tests::main(trials.chain(WITH_TEXTURES.into_iter().flat_map(|processor| {
         on([Engine::Interpret, Engine::Cuda], &format!("{processor}_textures"), move |engine| {
             let build = Build::file("tests/kernels/textures.hip").targets(&WITH_TEXTURES).flags(&["-O1"]);
-            Run::new(build.program()?, engine).env("ANYHIP_ARCH", processor).launches().map(drop)
+            let program = build.program()?;
+            let run = || Run::new(&program, engine).env("ANYHIP_ARCH", processor);
+            run().succeeds()?.stdout.lines().try_for_each(|case| run().args([case]).launches().map(drop))
         })
     })))
 }

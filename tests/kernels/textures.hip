@@ -2,7 +2,3 @@
 #include "../api/harness.h"
 
 #include "../api/cases/textures.h"
-
-int main() {
-    for (const auto& [name, run] : cases()) run();
-}
