@@ -99,7 +99,7 @@ impl Arithmetic<'_> {
         self.w.cast("bitcast", x, x.ty.ints(x.ty.bits()))
     }
 
-    fn widened(&self, x: Operand) -> Operand {
+    pub fn widened(&self, x: Operand) -> Operand {
         self.w.cast("fpext", self.float(x), x.ty.floats(x.ty.bits().max(32)))
     }
 

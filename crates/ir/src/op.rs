@@ -332,6 +332,10 @@ pub enum Compound {
     SubWithBorrow,
     /// The `Bool` borrow out of [`Compound::SubWithBorrow`] of the same operands.
     BorrowOut,
+    /// `[a, b, c]` on `B32`: `c` plus the four products of the signed bytes of `a` and `b`, wrapping.
+    DotSigned,
+    /// The same, of unsigned bytes.
+    DotUnsigned,
     /// Approximates `1 / x`, on `B32` or `B64`.
     Reciprocal,
     /// Approximates `1 / sqrt(x)`, on `B32` or `B64`.

@@ -15,6 +15,15 @@ pub struct Piece {
 }
 
 impl Piece {
+    pub fn least(&self) -> i64 {
+        self.offsets.iter().copied().min().unwrap_or(0)
+    }
+
+    /// From the least offset to the greatest.
+    pub fn spread(&self) -> u64 {
+        self.offsets.iter().copied().max().unwrap_or(0).abs_diff(self.least())
+    }
+
     pub fn has_stride(&self, stride: usize) -> bool {
         self.offsets.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == stride as i64)
     }

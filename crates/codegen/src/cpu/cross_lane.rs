@@ -11,15 +11,13 @@ const CONJUNCTS: u32 = 4;
 impl Emitter<'_> {
     pub fn cross_lane(&self, value: Value) -> Operands {
         let (w, inst) = (self.w, &self.function[value]);
-        let last_lane = u64::from(self.function.wave.lanes() - 1);
-        let entry = |x, lane| w.extract(w.concatenate(&self.parts(x)), w.with("and", lane, last_lane));
         let scalar = match (inst.op, &inst.args[..]) {
             (Op::Ballot, &[x]) => self.ballot(x),
             (Op::Any, &[x]) => self.any(x),
-            (Op::ReadLane, &[x, lane]) => entry(x, self.scalar(lane)),
+            (Op::ReadLane, &[x, lane]) => self.in_lane(x, self.scalar(lane)),
             (Op::ReadFirst, &[mask, x]) => {
                 let bits = self.ballot(mask);
-                entry(x, w.intrinsic(bits.ty, "cttz", &[bits, I1.constant(0)]))
+                self.in_lane(x, w.intrinsic(bits.ty, "cttz", &[bits, I1.constant(0)]))
             }
             (Op::LaneBit, &[mask]) => return self.lane_bits(self.scalar(mask)),
             (Op::Shuffle, &[x, _]) if self.shapes.is_uniform(value) => self.scalar(x),
@@ -27,6 +25,21 @@ impl Emitter<'_> {
             (op, _) => unreachable!("{op:?} crosses no lanes"),
         };
         Operands::from_slice(&[scalar])
+    }
+
+    /// The lane counts modulo the wave's size.
+    fn in_lane(&self, x: Value, lane: Operand) -> Operand {
+        let lane = self.w.with("and", lane, (self.function.wave.lanes() - 1).into());
+        self.w.extract(self.w.concatenate(&self.parts(x)), lane)
+    }
+
+    /// The entry of the last lane in the mask, or of any if it is empty.
+    pub fn in_last_lane(&self, mask: Value, x: Value) -> Operand {
+        if self.shapes.is_uniform(x) {
+            return self.scalar(x);
+        }
+        let bits = self.ballot(mask);
+        self.in_lane(x, self.w.with("xor", self.w.intrinsic(bits.ty, "ctlz", &[bits, I1.constant(0)]), u64::MAX))
     }
 
     /// One part's mask as an integer.

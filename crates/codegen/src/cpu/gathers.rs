@@ -5,16 +5,26 @@ use super::{
     memory::{Site, ZEROS},
     values::Emitter,
 };
-use crate::writer::{I32, I64, Operand, Operands, PTR, Ty};
+use crate::writer::{I1, I32, I64, Odds, Operand, Operands, PTR, Ty};
 
 /// Shuffles are cheapest within this many bytes.
 const BLOCK: usize = 16;
 
 impl Emitter<'_> {
-    fn pointers(&self, site: Site) -> impl Iterator<Item = (Operand, Operand)> + use<> {
-        let scattered = self.scattered(site.space, site.address);
-        let pointers: Operands = scattered.indices.iter().map(|&indices| scattered.at(self, indices)).collect();
-        pointers.into_iter().zip(self.part_flags(site.mask))
+    /// Gives `access` each part's number, pointers and mask, and lists its `results` unit by unit. A gather takes as
+    /// long with no lane as with all, so where lanes have branched apart an empty part is skipped.
+    fn by_part(&self, site: Site, results: usize, access: impl Fn(usize, Operand, Operand) -> Operands) -> Operands {
+        let (w, scattered) = (self.w, self.scattered(site.space, site.address));
+        let may_be_empty = self.shapes.is_varying(site.address) && self.shapes.constants(site.mask).is_none();
+        let part = |(number, (&indices, flags)): (usize, (&Operand, Operand))| {
+            let has_lane =
+                if may_be_empty { w.nonzero(w.cast("bitcast", flags, Ty::int(self.lanes()))) } else { I1.constant(1) };
+            let zeros = || Operands::from_elem(site.unit.vector(self.lanes()).constant(0), results);
+            w.either(has_lane, Odds::Likely, || access(number, scattered.at(self, indices), flags), zeros)
+        };
+        let parts: Vec<Operands> =
+            scattered.indices.iter().zip(self.part_flags(site.mask)).enumerate().map(part).collect();
+        (0..results).flat_map(|unit| parts.iter().map(move |part| part[unit])).collect()
     }
 
     fn gather(&self, unit: Ty, pointers: Operand, flags: Operand) -> Operand {
@@ -27,12 +37,13 @@ impl Emitter<'_> {
         if site.is_volatile {
             return self.load_each(site);
         }
-        let parts: Vec<_> = self.pointers(site).collect();
-        let part = |&(pointers, flags), unit: usize| match site.size() {
-            ..4 => self.gather_narrow(site.unit, pointers, flags),
-            size => self.gather(site.unit, self.w.at(pointers, unit * size), flags),
-        };
-        (0..site.units).flat_map(|unit| parts.iter().map(move |it| part(it, unit))).collect()
+        self.by_part(site, site.units, |_, pointers, flags| {
+            let unit = |unit: usize| match site.size() {
+                ..4 => self.gather_narrow(site.unit, pointers, flags),
+                size => self.gather(site.unit, self.w.at(pointers, unit * size), flags),
+            };
+            (0..site.units).map(unit).collect()
+        })
     }
 
     /// Gathers words. One that would run out of its aligned eight bytes is read backward, so no other page is touched.
@@ -48,14 +59,12 @@ impl Emitter<'_> {
     /// With one load for each lane, which is quicker where a lane has several units.
     pub fn gather_elements(&self, site: Site) -> Operands {
         let (w, lanes) = (self.w, self.lanes());
-        let part = |(pointers, flags)| {
+        self.by_part(site, site.units, |_, pointers, flags| {
             w.store(w.select(flags, pointers, w.splat(ZEROS, lanes)), self.buffers[0], 1);
             // Or LLVM would take the pointers out of the vector with two shuffles each.
             let pointer = |lane: usize| w.load_as(true, PTR, w.at(self.buffers[0], 8 * lane), 8);
             self.load_elements(site, &(0..lanes as usize).map(pointer).collect::<Vec<_>>())
-        };
-        let parts: Vec<Operands> = self.pointers(site).map(part).collect();
-        (0..site.units).flat_map(|unit| parts.iter().map(move |part| part[unit])).collect()
+        })
     }
 
     /// Gives a vector for each unit.
@@ -121,10 +130,10 @@ impl Emitter<'_> {
         // A store through a pattern comes here when few lanes make it, and a scatter takes as long for those as for all.
         let is_suited = site.units == 1 && site.size() >= 4 && self.shapes.is_varying(site.address);
         if is_suited && !site.is_volatile && self.vectors == Vectors::Avx512 {
-            for ((pointers, flags), &part) in self.pointers(site).zip(data) {
-                w.void_intrinsic("masked.scatter", &[part, pointers, flags]);
-            }
-            return Operands::new();
+            return self.by_part(site, 0, |part, pointers, flags| {
+                w.void_intrinsic("masked.scatter", &[data[part], pointers, flags]);
+                Operands::new()
+            });
         }
         self.each_lane(site, data, 0, |pointer, units| {
             w.store_as(site.is_volatile, w.bundle(units), pointer, 1);

@@ -1,7 +1,7 @@
 //! Loads, stores and atomics.
 //!
 //! An access moves one or more units for each lane. By the shape of its address it is a scalar, whole vectors that are
-//! shuffled into place, or a gather. Inactive lanes load zero.
+//! shuffled into place, or a gather. Inactive lanes load zero from LDS, and anything from elsewhere.
 
 use anyhip_ir::{
     Access, AtomicOp, Binary, Convert, Function, IntCondition, Op, Space, Type, Value,
@@ -9,10 +9,15 @@ use anyhip_ir::{
 };
 use cranelift_entity::EntitySet;
 
-use super::{Vectors, addresses::Expected, values::Emitter};
+use super::{
+    Vectors,
+    addresses::{Expected, Piece},
+    pieces::PAGE,
+    values::Emitter,
+};
 use crate::{
     arithmetic::word_type,
-    writer::{I64, Odds, Operand, Operands, PTR, Ty},
+    writer::{I1, I64, Odds, Operand, Operands, PTR, Ty},
 };
 
 /// What an inactive lane loads from.
@@ -91,17 +96,37 @@ impl Emitter<'_> {
             let zeros = || Operands::from_elem(unit.vector(self.lanes()).constant(0), site.units * self.part_count());
             w.either(w.with("xor", self.any(site.mask), 1), Odds::Likely, zeros, || self.load_each(site))
         } else if let Some(expected) = self.expectation(site) {
-            let pieces = &expected.pieces;
-            self.prefetch(site, pieces);
-            let is_dense = pieces.iter().all(|piece| piece.has_stride(site.size()));
-            let masked = is_dense.then_some(|| self.load_masked(site, pieces));
-            self.as_expected(site, &expected, || self.load_pieces(site, pieces), masked, || self.gather_units(site))
+            self.load_expected(site, &expected)
         } else if site.units > 1 && !site.is_volatile {
             self.gather_elements(site)
         } else {
             self.gather_units(site)
         };
         loaded.into_iter().map(|x| w.resize(x, x.ty.bits().max(32))).collect()
+    }
+
+    fn load_expected(&self, site: Site, expected: &Expected) -> Operands {
+        let (w, pieces, anywhere) = (self.w, &expected.pieces, || self.gather_units(site));
+        self.prefetch(site, pieces);
+        let is_dense = self.can_mask(site) && pieces.iter().all(|piece| piece.has_stride(site.size()));
+        // Only LDS needs its idle lanes to load zero.
+        let may_widen = site.space != Space::Lds && pieces.iter().all(|piece| piece.spread() < PAGE / 4);
+        if is_dense || !may_widen || self.shapes.constants(site.mask).is_some_and(|lanes| !lanes.contains(&0)) {
+            let masked = is_dense.then_some(|| self.load_masked(site, pieces));
+            return self.as_expected(site, expected, || self.load_pieces(site, pieces), masked, anywhere);
+        }
+        let as_they_are = || [I1.constant(1)].into_iter().chain(pieces.iter().map(|piece| piece.start)).collect();
+        let widened =
+            w.either(self.is_full(site.mask), Odds::Likely, as_they_are, || self.widen_to_pages(site, pieces));
+        let moved =
+            pieces.iter().zip(&widened[1..]).map(|(piece, &start)| Piece { start, offsets: piece.offsets.clone() });
+        let whole = || self.load_pieces(site, &moved.collect::<Vec<_>>());
+        w.either(self.all([expected.holds, widened[0]]), Odds::Likely, whole, anywhere)
+    }
+
+    /// AVX2 cannot mask bytes or halves.
+    pub fn can_mask(&self, site: Site) -> bool {
+        site.size() >= 4 || self.vectors == Vectors::Avx512
     }
 
     pub fn extract(&self, load: Value, word: usize) -> Operands {
@@ -138,8 +163,10 @@ impl Emitter<'_> {
         };
         let site = Site::new(access, &function[value].args, unit);
         self.prepare_buffers(site.units + 1);
-        if data.iter().chain([&site.address]).all(|&x| self.shapes.is_uniform(x)) {
-            let element = w.bundle(&data.iter().map(|&x| w.resize(self.scalar(x), unit.bits())).collect::<Operands>());
+        if self.shapes.is_uniform(site.address) {
+            let element = w.bundle(
+                &data.iter().map(|&x| w.resize(self.in_last_lane(site.mask, x), unit.bits())).collect::<Operands>(),
+            );
             let pointer = w.select(self.any(site.mask), self.only_pointer(site), self.buffers[0]);
             return w.store_as(access.is_stored_whole(), element, pointer, 1);
         }
@@ -149,10 +176,11 @@ impl Emitter<'_> {
         let anywhere = || self.scatter(apart, &data);
         if is_flat(function, site.mask) {
             w.either(w.with("xor", self.any(site.mask), 1), Odds::Likely, Operands::new, anywhere);
-        } else if let Some(expected) = self.expectation(site).filter(|_| !self.shapes.is_uniform(site.address)) {
+        } else if let Some(expected) = self.expectation(site) {
             let pieces = &expected.pieces;
             self.prefetch(site, pieces);
-            let is_dense = site.units == 1 && pieces.iter().all(|piece| piece.has_stride(site.size()));
+            let is_dense =
+                site.units == 1 && self.can_mask(site) && pieces.iter().all(|piece| piece.has_stride(site.size()));
             let masked = is_dense.then_some(|| self.store_masked(site, pieces, &data));
             self.as_expected(site, &expected, || self.store_pieces(apart, pieces, &data), masked, anywhere);
         } else {
@@ -180,8 +208,6 @@ impl Emitter<'_> {
         anywhere: impl FnOnce() -> Operands,
     ) -> Operands {
         let (w, holds) = (self.w, expected.holds);
-        // AVX2 cannot mask bytes or halves.
-        let masked = masked.filter(|_| site.size() >= 4 || self.vectors == Vectors::Avx512);
         let is_full = self.is_full(site.mask);
         match masked.filter(|_| is_full.as_constant() != Some(1)) {
             // AVX-512's masks are free, so one that is already a vector is not worth a branch.

@@ -23,7 +23,7 @@ mod waves;
 use std::sync::LazyLock;
 
 use anyhip_ir::{
-    Function,
+    Function, WaveSize,
     passes::{self, Facts},
 };
 use anyhip_llvm::{Machine, Output, Passes};
@@ -102,7 +102,12 @@ pub fn llvm_ir(function: &Function, facts: &Facts) -> Result<String, Error> {
 
 fn generate(function: &Function, facts: &Facts, output: Output) -> Result<(Vec<u8>, program::Frame), Error> {
     let host = HOST.as_ref().ok_or(Error::UnsupportedHost)?;
-    let function = place_accesses(&passes::specialise(function, facts), facts, Threads::OnePerGroup);
+    let fills = |wave: WaveSize| !facts.any_size && facts.work_items().is_multiple_of(wave.lanes());
+    let mut function = if fills(function.wave) { passes::assume_whole_waves(function) } else { function.clone() };
+    if fills(WaveSize::W64) && plan::pairs_waves(&function, facts, host.vectors) {
+        function.wave = WaveSize::W64;
+    }
+    let function = place_accesses(&passes::specialise(&function, facts), facts, Threads::OnePerGroup);
     let (source, frame) = waves::workgroup(
         passes::lower_for_vectors(&function, sequences::is_kept, matrix::has_function),
         facts,

@@ -3,10 +3,11 @@
 use anyhip_ir::Space;
 
 use super::{Vectors, addresses::Piece, memory::Site, values::Emitter};
-use crate::writer::{I1, I32, Operand, Operands};
+use crate::writer::{I1, I32, I64, Operand, Operands, PTR, Ty};
 
 /// Memory between two bytes that are no further apart than this is mapped if they are.
-const PAGE: u64 = 4096;
+pub const PAGE: u64 = 4096;
+const LINE: i64 = 64;
 
 /// Vectors of one width that hold all of a piece's units.
 struct Cover {
@@ -29,7 +30,7 @@ impl Cover {
 impl Emitter<'_> {
     /// The cheapest cover, if there is one that beats moving each lane by itself.
     fn cover(&self, site: Site, piece: &Piece) -> Option<Cover> {
-        let origin = *piece.offsets.iter().min()?;
+        let origin = piece.least();
         let in_units = |offset: &i64| {
             let distance = offset.abs_diff(origin);
             (distance < PAGE && distance.is_multiple_of(site.size() as u64)).then(|| distance as usize / site.size())
@@ -82,23 +83,44 @@ impl Emitter<'_> {
     /// Later waves and workgroups go on along the same rows. The CPU's own prefetcher loses track when a workgroup
     /// touches many rows, or a loop steps over the whole grid.
     pub fn prefetch(&self, site: Site, pieces: &[Piece]) {
-        const LINE: i64 = 64;
-        const AHEAD: i64 = 512;
-        if site.space != Space::Global || !self.jumps_about.contains(self.block) {
-            return;
-        }
+        let Some(ahead) = self.prefetch_distances[self.block].filter(|_| site.space == Space::Global) else { return };
         let mut lines: Vec<(Operand, i64)> = Vec::new();
-        for piece in pieces.iter().filter(|piece| piece.has_stride(site.bytes())) {
+        let is_compact = |piece: &&Piece| {
+            (1..=2 * piece.offsets.len() as u64 * site.bytes().max(4) as u64).contains(&piece.spread())
+        };
+        for piece in pieces.iter().filter(is_compact) {
             for &offset in &piece.offsets {
-                if !lines.iter().any(|&(start, line)| start == piece.start && (line..line + LINE).contains(&offset)) {
+                if !lines
+                    .iter()
+                    .any(|&(start, line)| start == piece.start && (0..LINE).contains(&offset.wrapping_sub(line)))
+                {
                     lines.push((piece.start, offset));
                 }
             }
         }
         for (start, offset) in lines {
             let [read, locality, data] = [0, 3, 1].map(|flag| I32.constant(flag));
-            self.w.void_intrinsic("prefetch", &[self.w.at(start, (offset + AHEAD) as usize), read, locality, data]);
+            self.w.void_intrinsic(
+                "prefetch",
+                &[self.w.at(start, (offset as usize).wrapping_add(ahead)), read, locality, data],
+            );
         }
+    }
+
+    /// A piece can be loaded whole, though some of its lanes are inactive, if it lies in the page of one that is not.
+    /// Gives whether all can, and then each one's start: for one with no active lane, memory of our own.
+    pub fn widen_to_pages(&self, site: Site, pieces: &[Piece]) -> Operands {
+        let (w, flags) = (self.w, self.part_flags(site.mask));
+        let mut results = Operands::from_elem(I1.constant(1), 1);
+        for (number, piece) in pieces.iter().enumerate() {
+            let (least, flags) = (piece.least() as usize, self.of_piece(&flags, pieces, number));
+            let has_lane = w.nonzero(w.cast("bitcast", flags, Ty::int(piece.offsets.len() as u32)));
+            let in_page = w.with("and", w.cast("ptrtoint", w.at(piece.start, least), I64), PAGE - 1);
+            let fits = w.compare("icmp ule", in_page, I64.constant(PAGE - piece.spread() - site.bytes() as u64));
+            results[0] = self.all([results[0], w.select(has_lane, fits, I1.constant(1))]);
+            results.push(w.select(has_lane, piece.start, w.at(PTR.named("%saved"), least.wrapping_neg())));
+        }
+        results
     }
 
     /// For a full mask.
@@ -147,7 +169,6 @@ impl Emitter<'_> {
 
     fn store_piece(&self, site: Site, piece: &Piece, units: &[Operand]) {
         let (w, lanes) = (self.w, piece.offsets.len());
-        let can_mask = site.size() >= 4 || self.vectors == Vectors::Avx512;
         let is_usable = |cover: &Cover| {
             let mut firsts = cover.lanes.clone();
             firsts.sort_unstable();
@@ -156,7 +177,7 @@ impl Emitter<'_> {
             let is_whole = |&first: &usize| {
                 (cover.vectors.iter()).any(|&start| start <= first && first + site.units <= start + cover.width)
             };
-            (is_dense || can_mask) && (!site.is_volatile || firsts.iter().all(is_whole))
+            (is_dense || self.can_mask(site)) && (!site.is_volatile || firsts.iter().all(is_whole))
         };
         let Some(cover) = self.cover(site, piece).filter(is_usable) else {
             return self.store_elements(site, &self.lane_pointers(piece), units);

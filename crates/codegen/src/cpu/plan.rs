@@ -1,13 +1,13 @@
-//! Chooses the loops that run on fewer lanes at a time than a wave has.
+//! Chooses how many lanes run together, where it is proved that none sees another.
 //!
-//! That keeps a loop's values in registers, and lets lanes that finish early leave sooner. It needs proof that no lane
-//! sees another inside.
+//! Fewer than a wave's keep a loop's values in registers, and let lanes that finish early leave sooner.
 
 use std::cell::LazyCell;
 
 use anyhip_ir::{
-    Block, Function, Op, Space, Terminator, Type, Value,
+    Binary, Block, BlockData, Function, Op, Space, Terminator, Type, Value,
     analysis::{Dominators, Independence, Loops},
+    passes::{self, Facts},
 };
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,6 +20,8 @@ const TEMPORARIES: usize = 2;
 const DIVERGENT_PARTS: usize = 2;
 /// A gather takes as long for each lane as this many scalar operations, once half of the lanes are idle.
 const OPERATIONS_PER_GATHER: usize = 8;
+/// The next wave overlaps with one of fewer operations than this.
+const SHORT_KERNEL: usize = 100;
 /// Larger regions keep the wave's width, which bounds the work for deep nests.
 const MOST_BLOCKS: usize = 64;
 
@@ -58,6 +60,17 @@ struct Planner<'a, F> {
     /// For each value that is not a vector, the blocks that use it.
     scalar_uses: SecondaryMap<Value, Vec<Block>>,
     independence: LazyCell<Independence, F>,
+}
+
+/// Whether to run two wave32s as one wave64. Two vectors are too little independent work for a core.
+pub fn pairs_waves(function: &Function, facts: &Facts, vectors: Vectors) -> bool {
+    let dominators = Dominators::new(function);
+    let loops_back =
+        |(block, data): (Block, &BlockData)| data.terminator.successors().any(|to| dominators.retreats(block, to));
+    let has_work = function.values().count() > SHORT_KERNEL || function.blocks.iter().any(loops_back);
+    // Each of a wave's rows has its own scalars.
+    let has_long_rows = facts.group_size[0] >= 2 * vectors.lanes();
+    function.wave.lanes() == 2 * vectors.lanes() && has_work && has_long_rows && passes::suits_any_width(function)
 }
 
 pub fn plan(function: &Function, shapes: &Shapes, vectors: Vectors, dominators: Dominators, loops: &Loops) -> Plan {
@@ -219,7 +232,7 @@ impl<F: FnOnce() -> Independence> Planner<'_, F> {
         let is_short = |step: u64| inst.ty.signed(step).unsigned_abs() <= 16;
         match inst.op {
             Op::Select => inst.args[1..].iter().any(|&arm| self.is_short_step(arm, phi)),
-            Op::Binary(anyhip_ir::Binary::Add) => {
+            Op::Binary(Binary::Add) => {
                 inst.args[0] == phi && self.function.constant(inst.args[1]).is_some_and(is_short)
             }
             _ => false,

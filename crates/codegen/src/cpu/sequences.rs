@@ -1,7 +1,10 @@
 //! Operations for which the CPU has a shorter sequence than their general one, always with the same result.
 
 use anyhip_ir::{
-    Build, Builder, Compound, Function, Op, Type, Value, WaveSize,
+    Binary::{MulHighS, MulHighU},
+    Build, Builder, Compound,
+    Convert::FloatToSigned,
+    Function, Op, Type, Value, WaveSize,
     expand::{compound, shortcut},
 };
 use cranelift_entity::SecondaryMap;
@@ -9,9 +12,15 @@ use cranelift_entity::SecondaryMap;
 use super::{Vectors, values::Emitter};
 use crate::writer::{I32, Odds, Operand, Operands, Ty};
 
+/// AVX-512's codes for an instruction's own rounding.
+const CURRENT_ROUNDING: u64 = 4;
+const ROUND_DOWN: u64 = 9;
+const ROUND_UP: u64 = 10;
+
 /// The others are expanded in the IR.
 pub fn is_kept(op: Compound, ty: Type) -> bool {
-    op == Compound::Ldexp || (ty == Type::B32 && matches!(op, Compound::ReciprocalRoot | Compound::Log2))
+    matches!(op, Compound::Ldexp | Compound::DotSigned | Compound::DotUnsigned)
+        || (ty == Type::B32 && matches!(op, Compound::ReciprocalRoot | Compound::Log2))
 }
 
 /// An operation's expansions, and their values for one scalar or vector of operands.
@@ -42,13 +51,19 @@ impl Emitter<'_> {
     /// `args` has the operands of each part, or of one scalar.
     pub fn compound(&self, op: Compound, args: &[Operands]) -> Operands {
         let (w, lanes) = (self.w, args[0][0].ty.lanes);
-        if op == Compound::Ldexp && self.vectors == Vectors::Avx512 && lanes.is_some() {
-            return args.iter().map(|args| self.scale(args[0], args[1])).collect();
+        match op {
+            _ if lanes.is_none() => {}
+            Compound::Ldexp if self.vectors == Vectors::Avx512 => {
+                return args.iter().map(|it| self.scale(it[0], it[1])).collect();
+            }
+            Compound::DotSigned => return args.iter().map(|args| self.dot("ashr", args)).collect(),
+            Compound::DotUnsigned => return args.iter().map(|args| self.dot("lshr", args)).collect(),
+            _ => {}
         }
         let b = Builder::new(Function::new("", WaveSize::W32, 0));
         let input = |x: &Operand| b.undefined(if x.ty.bits() == 64 { Type::B64 } else { Type::B32 });
         let inputs: Vec<Value> = args[0].iter().map(input).collect();
-        let ([is_usual, usual], whole) = (shortcut(&b, op, &inputs), compound(&b, op, &inputs));
+        let (short, whole) = (shortcut(&b, op, &inputs), compound(&b, op, &inputs));
         let function = b.finish();
         let sketch = |args: &Operands| {
             let values = inputs.iter().copied().zip(args.iter().copied().map(Some)).collect();
@@ -56,13 +71,13 @@ impl Emitter<'_> {
         };
         let sketches: Vec<Sketch> = args.iter().map(sketch).collect();
         let each = |value| sketches.iter().map(|sketch| sketch.clone().emit(self, value)).collect::<Operands>();
+        let Some([is_usual, usual]) = short else { return each(whole) };
         let usual_lanes = each(is_usual).into_iter().reduce(|x, y| w.binary("and", x, y)).expect("a wave has parts");
         let bits = w.cast("bitcast", usual_lanes, Ty::int(lanes.unwrap_or(1)));
         w.either(w.compare("icmp eq", bits, bits.ty.constant(u64::MAX)), Odds::Likely, || each(usual), || each(whole))
     }
 
     fn scale(&self, x: Operand, exponent: Operand) -> Operand {
-        const CURRENT_ROUNDING: u64 = 4;
         let (w, x) = (self.w, self.arithmetic().float(x));
         let (exponent, width) = (w.cast("sitofp", exponent, x.ty), 512 / x.ty.bits());
         let name = if x.ty.bits() == 64 { "x86.avx512.mask.scalef.pd.512" } else { "x86.avx512.mask.scalef.ps.512" };
@@ -78,11 +93,50 @@ impl Emitter<'_> {
             .bits(w.concatenate(&(0..self.lanes()).step_by(width as usize).map(register).collect::<Operands>()))
     }
 
+    /// Widens the even bytes and the odd ones to halves, which one instruction multiplies and adds in pairs.
+    fn dot(&self, extend: &str, args: &[Operand]) -> Operand {
+        let w = self.w;
+        let name = if self.vectors == Vectors::Avx2 { "x86.avx2.pmadd.wd" } else { "x86.avx512.pmaddw.d.512" };
+        let halves =
+            |x, up| w.with(extend, w.with("shl", w.cast("bitcast", x, Ty::int(16).vector(2 * self.lanes())), up), 8);
+        let products = |up| w.intrinsic(args[2].ty, name, &[halves(args[0], up), halves(args[1], up)]);
+        w.binary("add", args[2], w.binary("add", products(8), products(0)))
+    }
+
+    /// In `f32` with rounding to odd, so that rounding again to `f16` is as good as rounding once.
+    fn half_fma(&self, args: &[Operand]) -> Operand {
+        let (w, a) = (self.w, self.arithmetic());
+        let [x, y, z] = [0, 1, 2].map(|index| a.widened(args[index]));
+        let odd = match self.vectors {
+            Vectors::Avx2 => {
+                // The product is exact, so the sum's error can be found exactly too.
+                let product = w.binary("fmul", x, y);
+                let sum = w.binary("fadd", product, z);
+                let added = w.binary("fsub", sum, product);
+                let error = w.binary(
+                    "fadd",
+                    w.binary("fsub", product, w.binary("fsub", sum, added)),
+                    w.binary("fsub", z, added),
+                );
+                let inward =
+                    w.binary("add", a.bits(sum), w.with("ashr", w.binary("xor", a.bits(sum), a.bits(error)), 31));
+                w.select(w.compare("fcmp one", error, x.ty.constant(0)), w.with("or", inward, 1), a.bits(sum))
+            }
+            Vectors::Avx512 => {
+                let rounded =
+                    |mode| a.bits(w.intrinsic(x.ty, "x86.avx512.vfmadd.ps.512", &[x, y, z, I32.constant(mode)]));
+                let (down, up) = (rounded(ROUND_DOWN), rounded(ROUND_UP));
+                w.select(w.nonzero(w.with("and", down, 1)), down, up)
+            }
+        };
+        a.bits(w.cast("fptrunc", a.float(odd), x.ty.floats(16)))
+    }
+
     /// What x86 has a better way to do than LLVM finds, on a vector.
     pub fn natively(&self, op: Op, args: &[Operand]) -> Option<Operand> {
-        use anyhip_ir::{Binary::*, Convert::FloatToSigned};
         let (w, x, lanes) = (self.w, args[0], self.lanes());
         match op {
+            Op::Fma if x.ty.bits() == 16 => Some(self.half_fma(args)),
             // A product of the even lanes, and one of the odd.
             Op::Binary(op @ (MulHighU | MulHighS)) => {
                 let shift = if op == MulHighU { "lshr" } else { "ashr" };
@@ -99,7 +153,7 @@ impl Emitter<'_> {
                 let converted = match self.vectors {
                     Vectors::Avx2 => w.intrinsic(x.ty, "x86.avx.cvtt.ps2dq.256", &[float]),
                     Vectors::Avx512 => {
-                        let rest = [x.ty.constant(0), Ty::int(16).constant(u64::MAX), I32.constant(4)];
+                        let rest = [x.ty.constant(0), Ty::int(16).constant(u64::MAX), I32.constant(CURRENT_ROUNDING)];
                         w.intrinsic(x.ty, "x86.avx512.mask.cvttps2dq.512", &[&[float], &rest[..]].concat())
                     }
                 };

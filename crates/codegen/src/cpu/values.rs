@@ -43,8 +43,8 @@ pub struct Emitter<'a> {
     /// The kinds of matrix product so far, each with the stack array for its operands.
     pub products: Vec<(Product, Operand)>,
     pub homes: SecondaryMap<Value, Block>,
-    /// Blocks whose accesses do not simply follow those of the wave before.
-    pub jumps_about: EntitySet<Block>,
+    /// In bytes, for blocks whose accesses do not simply follow those of the wave before.
+    pub prefetch_distances: SecondaryMap<Block, Option<usize>>,
     /// Blocks of narrow loops that are done. Their scalars are only the last window's.
     pub sealed: EntitySet<Block>,
     waits: bool,
@@ -82,7 +82,7 @@ impl<'a> Emitter<'a> {
             wide_loads: super::memory::wide_loads(function),
             used,
             products: Vec::new(),
-            jumps_about: EntitySet::new(),
+            prefetch_distances: SecondaryMap::new(),
             sealed: EntitySet::new(),
             waits: !resumed.is_empty(),
             homes: function.homes(),

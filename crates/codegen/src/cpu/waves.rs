@@ -15,7 +15,9 @@ use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
 use super::{
-    Vectors, blocks, plan,
+    Vectors, blocks,
+    pieces::PAGE,
+    plan,
     program::{ABANDONED, Frame, Run},
     values::{Emitter, GROUP_X},
 };
@@ -32,6 +34,9 @@ pub const RUN: Operand = PTR.named("%run");
 /// Where a wave goes on. The places after waits are numbered from 2.
 const AT_START: u64 = 0;
 const ENDED: u64 = 1;
+/// How many bytes ahead to prefetch. A workgroup that covers several rows advances slowly along each.
+const PREFETCH_ALONG_ROWS: usize = 512;
+const PREFETCH_IN_LOOPS: usize = 2048;
 /// From how many places a block may be reached for the next wave to be sent straight to each.
 const LIKELY_PLACES: usize = 2;
 
@@ -66,7 +71,12 @@ pub fn workgroup(mut function: Function, facts: &Facts, vectors: Vectors) -> (St
     w.jump(start);
     let dominators = Dominators::new(&function);
     let (loops, has_rows) = (Loops::new(&function, &dominators), facts.work_items() > facts.group_size[0]);
-    e.jumps_about.extend(function.blocks.keys().filter(|&block| has_rows || loops.around(block).next().is_some()));
+    let distance = |block| match (loops.depth(block), has_rows) {
+        (0, false) => None,
+        (0, true) => Some(PREFETCH_ALONG_ROWS),
+        _ => Some(PREFETCH_IN_LOOPS),
+    };
+    e.prefetch_distances = function.blocks.keys().map(|block| (block, distance(block))).collect();
     let plan = plan::plan(&function, &e.shapes, vectors, dominators, &loops);
     blocks::write(&mut e, &schedule, &plan);
 
@@ -81,7 +91,12 @@ pub fn workgroup(mut function: Function, facts: &Facts, vectors: Vectors) -> (St
     }
     schedule.write(&e, saved);
     let copies = 1 + waits * u64::from(waves - 1);
-    let frame = Frame { saved_bytes: saved * copies, scratch_bytes: scratch * copies, may_stall: schedule.yields() };
+    // Idle lanes may read its first page.
+    let frame = Frame {
+        saved_bytes: (saved * copies).max(PAGE),
+        scratch_bytes: scratch * copies,
+        may_stall: schedule.yields(),
+    };
     (e.product_functions() + &w.finish(HEAD), frame)
 }
 

@@ -9,7 +9,7 @@ mod tests;
 
 pub use matrix::expand_products;
 
-use crate::{Build, Compound, Function, Op, Type, Value, rewrite};
+use crate::{Binary, Build, Compound, Function, Op, Type, Value, rewrite};
 
 /// Expands every compound operation but those that `keep` asks for. It is given the type of the first operand.
 pub fn expand(function: &Function, keep: impl Fn(Compound, Type) -> bool) -> Function {
@@ -30,6 +30,11 @@ pub fn compound(b: &impl Build, op: Compound, args: &[Value]) -> Value {
             carry_out(b, b.lt_u(sum, x), args[2], || b.eq(sum, b.u32(u32::MAX)))
         }
         Compound::BorrowOut => carry_out(b, b.lt_u(x, args[1]), args[2], || b.eq(x, args[1])),
+        Compound::DotSigned | Compound::DotUnsigned => {
+            let shift = if op == Compound::DotSigned { Binary::ShrS } else { Binary::ShrU };
+            let byte = |word, place: u32| b.binary(shift, b.shl(word, b.u32(24 - 8 * place)), b.u32(24));
+            (0..4).fold(args[2], |sum, place| b.add(sum, b.mul(byte(x, place), byte(args[1], place))))
+        }
         Compound::Reciprocal => approximate::reciprocal(b, x),
         Compound::ReciprocalRoot => approximate::reciprocal_root(b, x),
         Compound::Root => approximate::root(b, x),
@@ -45,15 +50,16 @@ pub fn compound(b: &impl Build, op: Compound, args: &[Value]) -> Value {
     }
 }
 
-/// A `Bool` that holds for the usual operands of `Ldexp`, or of `ReciprocalRoot` or `Log2` on `B32`, and a shorter way
-/// to the same bits as [`compound`] gives for them.
-pub fn shortcut(b: &impl Build, op: Compound, args: &[Value]) -> [Value; 2] {
+/// A `Bool` that holds for the operation's usual operands, and a shorter way to the bits that [`compound`] gives for
+/// them, if there is one.
+pub fn shortcut(b: &impl Build, op: Compound, args: &[Value]) -> Option<[Value; 2]> {
     let x = args[0];
-    match op {
-        Compound::Ldexp => float::short_ldexp(b, x, args[1]),
-        Compound::ReciprocalRoot => [approximate::is_positive_normal(b, x), approximate::normal_reciprocal_root(b, x)],
-        Compound::Log2 => [approximate::is_positive_normal(b, x), approximate::normal_log2(b, x)],
-        _ => unreachable!("{op:?} has no shortcut"),
+    let is_normal = || approximate::is_positive_normal(b, x);
+    match (op, b.ty(x)) {
+        (Compound::Ldexp, _) => Some(float::short_ldexp(b, x, args[1])),
+        (Compound::ReciprocalRoot, Type::B32) => Some([is_normal(), approximate::normal_reciprocal_root(b, x)]),
+        (Compound::Log2, _) => Some([is_normal(), approximate::normal_log2(b, x)]),
+        _ => None,
     }
 }
 

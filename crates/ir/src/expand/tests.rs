@@ -135,6 +135,20 @@ fn wide_approximations_are_within_one_ulp() {
 }
 
 #[test]
+fn shortcuts_give_the_same_bits_where_they_apply() {
+    let mut random = Rng::with_seed(1);
+    for (op, ty, count) in [(Ldexp, B32, 2), (Ldexp, B64, 2), (ReciprocalRoot, B32, 1), (Log2, B32, 1)] {
+        let part = |index: usize| expanded([ty, B32], move |b, x| super::shortcut(b, op, &x[..count]).unwrap()[index]);
+        let (mut applies, mut short) = (part(0), part(1));
+        let mut whole = expanded([ty, B32], move |b, x| b.compound(op, &x[..count]));
+        let operands = (0..20_000).map(|_| [float(&mut random, ty), u64::from(random.i32(-1100..1100) as u32)]);
+        let usual: Vec<[u64; 2]> = operands.filter(|&x| applies(x) == 1).collect();
+        assert!(usual.len() > 1000);
+        usual.into_iter().for_each(|x| assert!(same(ty, short(x), whole(x)), "{op:?} {x:x?}"));
+    }
+}
+
+#[test]
 fn ldexp_rounds_once() {
     let mut random = Rng::with_seed(3);
     for (ty, reach) in [(B32, 300), (B64, 2200)] {

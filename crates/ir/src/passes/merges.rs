@@ -12,10 +12,11 @@ use crate::{
         Masks,
         demand::{Demands, Observed},
         formula::Formula,
+        masks::{atom, value_of},
     },
 };
 
-/// How many merges one use looks through.
+/// How many merges and phis one use looks through.
 const REACH: usize = 64;
 
 pub fn drop_merges(function: Function) -> Function {
@@ -40,7 +41,9 @@ pub fn drop_merges(function: Function) -> Function {
                 Observed::Operand(user, index) => function[user].args[index],
             };
             if demand != Formula::FALSE {
-                sources.insert(observed, source(masks, value, demand));
+                let is_old = matches!(observed, Observed::Operand(user, 2) if function[user].op == Op::Select);
+                let mut search = Search { masks, steps: REACH, open_phis: Vec::new() };
+                sources.insert(observed, search.source(value, demand, is_old));
             }
         });
     }
@@ -65,28 +68,73 @@ pub fn drop_merges(function: Function) -> Function {
     function
 }
 
-/// The value that `value` is in the lanes of `demand`.
-fn source(masks: &mut Masks, mut value: Value, demand: Formula) -> Value {
-    for _ in 0..REACH {
-        let inst = &masks.function[value];
-        let mut holds = |index: usize, expected: bool| {
-            let condition = masks.of(inst.args[index]);
-            if expected {
-                masks.formulas.implies(demand, condition)
-            } else {
-                masks.formulas.excludes(demand, condition)
+struct Search<'a, 'f> {
+    masks: &'a mut Masks<'f>,
+    steps: usize,
+    /// Those whose operands are being searched.
+    open_phis: Vec<Value>,
+}
+
+impl Search<'_, '_> {
+    /// The value that `value` is in the lanes of `demand`. `is_old` says that these lanes sat out a write, so they may
+    /// have sat out whole loops, while the register held something else for the others.
+    fn source(&mut self, mut value: Value, mut demand: Formula, mut is_old: bool) -> Value {
+        let function = self.masks.function;
+        while let Some(steps) = self.steps.checked_sub(1) {
+            self.steps = steps;
+            let inst = &function[value];
+            if is_old && inst.op == Op::Select {
+                demand = self.narrowed(demand, self.masks.state(self.masks.homes[value]));
             }
-        };
-        value = match inst.op {
-            Op::Select if holds(0, true) => inst.args[1],
-            Op::Select if holds(0, false) => inst.args[2],
-            Op::Binary(Binary::And) if inst.ty == Type::Bool && holds(0, true) => inst.args[1],
-            Op::Binary(Binary::And) if inst.ty == Type::Bool && holds(1, true) => inst.args[0],
-            // A loop's lanes that are done are not among those that are still in it.
-            Op::Binary(Binary::Or) if inst.ty == Type::Bool && holds(0, false) => inst.args[1],
-            Op::Binary(Binary::Or) if inst.ty == Type::Bool && holds(1, false) => inst.args[0],
-            _ => break,
-        };
+            let mut holds = |index: usize, expected: bool| {
+                let (condition, formulas) = (self.masks.of(inst.args[index]), &mut self.masks.formulas);
+                if expected { formulas.implies(demand, condition) } else { formulas.excludes(demand, condition) }
+            };
+            value = match inst.op {
+                Op::Select if holds(0, true) => inst.args[1],
+                Op::Select if holds(0, false) => {
+                    is_old = true;
+                    inst.args[2]
+                }
+                // A loop's lanes that are done are not among those that are still in it, for one.
+                Op::Binary(op @ (Binary::And | Binary::Or)) if inst.ty == Type::Bool => {
+                    match (0..2).find(|&index| holds(index, op == Binary::And)) {
+                        Some(index) => inst.args[1 - index],
+                        None => break,
+                    }
+                }
+                Op::Phi if is_old && inst.ty != Type::Bool => return self.through(value, demand).unwrap_or(value),
+                _ => break,
+            };
+        }
+        value
     }
-    value
+
+    fn narrowed(&mut self, demand: Formula, fact: Formula) -> Formula {
+        Some(self.masks.formulas.and(demand, fact)).filter(|&both| both != Formula::UNKNOWN).unwrap_or(demand)
+    }
+
+    /// The one earlier value that every edge brings to these lanes.
+    fn through(&mut self, phi: Value, demand: Formula) -> Option<Value> {
+        let Masks { function, dominators, homes, formulas, .. } = &mut *self.masks;
+        let (function, home) = (*function, homes[phi]);
+        let is_earlier = |value: Value| homes[value] != home && dominators.dominates(homes[value], home);
+        // Later booleans mean something else on the edges.
+        let demand = formulas.substitute(demand, |formulas, variable| {
+            (variable == atom(value_of(variable)) && is_earlier(value_of(variable))).then(|| formulas.atom(variable))
+        });
+        if self.open_phis.contains(&phi) || demand.or_true() == Formula::TRUE {
+            return None;
+        }
+        self.open_phis.push(phi);
+        let mut found = None;
+        let agree = function[home].predecessors.iter().zip(&function[phi].args).all(|(&from, &arg)| {
+            let demand = self.narrowed(demand, self.masks.state(from));
+            let source = self.source(arg, demand, true);
+            source == phi || function[source].op == Op::Undefined || *found.get_or_insert(source) == source
+        });
+        self.open_phis.pop();
+        let Masks { dominators, homes, .. } = &*self.masks;
+        found.filter(|&source| agree && homes[source] != home && dominators.dominates(homes[source], home))
+    }
 }

@@ -47,7 +47,7 @@ names! {
         AddWithCarry "add_with_carry", CarryOut "carry_out", SubWithBorrow "sub_with_borrow", BorrowOut "borrow_out",
         Reciprocal "reciprocal", ReciprocalRoot "reciprocal_root", Root "root", Exp2 "exp2", Log2 "log2",
         SinTurns "sin_turns", CosTurns "cos_turns", Ldexp "ldexp", DivScale "div_scale", DivScaleFlag "div_scale_flag",
-        DivFmas "div_fmas", DivFixup "div_fixup",
+        DotSigned "dot_signed", DotUnsigned "dot_unsigned", DivFmas "div_fmas", DivFixup "div_fixup",
     }
     Input {
         Lane "lane", Wave "wave", Live "live",

@@ -84,6 +84,7 @@ fn compound_accepts(op: Compound, ty: Type, args: &[Type]) -> bool {
         CarryOut | BorrowOut => ty == Bool && args == [B32, B32, Bool],
         Reciprocal | ReciprocalRoot => is_wide(ty) && args == [ty],
         Root | Exp2 | Log2 | SinTurns | CosTurns => ty == B32 && args == [B32],
+        DotSigned | DotUnsigned => ty == B32 && args == [B32; 3],
         Ldexp => is_wide(ty) && args == [ty, B32],
         DivScale => is_wide(ty) && args == [ty; 3],
         DivScaleFlag => ty == Bool && (args == [B32; 3] || args == [B64; 3]),

@@ -1,6 +1,6 @@
 //! Dot products of the elements of two registers, added to a third.
 
-use anyhip_ir::{Build, Type, Value};
+use anyhip_ir::{Build, Compound, Type, Value};
 
 use super::{Lanes, element::Element};
 use crate::{
@@ -24,9 +24,17 @@ fn dot(step: &Step) -> Result<()> {
     let result = Kind::of_mnemonic(types.next().unwrap_or_default());
     let first = types.next().unwrap_or_default();
     let (element, xs) = factors(&lanes, 0, first)?;
-    let (_, ys) = factors(&lanes, 1, types.next().unwrap_or(first))?;
+    let (other, ys) = factors(&lanes, 1, types.next().unwrap_or(first))?;
 
     let saturates = element.is_integer() && step.flag(Modifier::Clamp);
+    if let Element::Integer { bits: 8, signed } = element
+        && other == element
+        && !saturates
+    {
+        let op = if signed { Compound::DotSigned } else { Compound::DotUnsigned };
+        let words = [lanes.plain(0, U32)?, lanes.plain(1, U32)?, lanes.source(2, result)?];
+        return lanes.write(result, step.compound(op, &words));
+    }
     let widen = |x| if saturates { step.extend(Type::B64, x, result.is_signed()) } else { x };
     let mut addend = lanes.source(2, result)?;
     if !element.is_integer() && step.list(Modifier::NegLo).is_set(2) {
