@@ -44,6 +44,12 @@ pub struct Scattered {
 }
 
 impl Scattered {
+    /// The lower half of each pointer of a vector.
+    pub fn low_words(&self, e: &Emitter, indices: Operand) -> Operand {
+        let (w, base) = (e.w, e.w.cast("ptrtoint", self.base, I32));
+        w.binary("add", w.with("mul", w.resize(indices, 32), self.scale.into()), w.splat(base, e.lanes()))
+    }
+
     /// For one index, or a vector of them.
     pub fn at(&self, e: &Emitter, index: Operand) -> Operand {
         let ty = Ty { lanes: index.ty.lanes, ..PTR };
@@ -145,6 +151,7 @@ impl Emitter<'_> {
             |op| operands(index, Op::Convert(op)).map(|args| args[0]).filter(|&x| self.function[x].ty == Type::B32);
         let indices = match (narrow(Convert::SignExtend), narrow(Convert::ZeroExtend)) {
             (Some(signed), _) => self.parts(signed),
+            (_, Some(small)) if self.shapes.known.get(small).max <= i32::MAX as u64 => self.parts(small),
             // An unsigned index is a signed one from the middle of its range.
             (_, Some(unsigned)) => {
                 start = w.with("add", start, u64::from(scale) << 31);

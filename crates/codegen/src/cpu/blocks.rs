@@ -78,7 +78,7 @@ impl Blocks<'_, '_> {
             self.e.define(phi, self.get_phi(phi));
         }
         for (stretch, parts) in self.e.stretches(&function[block].body) {
-            self.stretch(stretch, parts);
+            self.stretch(&stretch, parts);
         }
         if let Some(solo) = self.plan.solo.get(&block) {
             let results = self.e.run_solo(solo);

@@ -124,7 +124,12 @@ impl Emitter<'_> {
 
     fn shuffle(&self, x: Value, lane: Value) -> Operands {
         let (w, count) = (self.w, u64::from(self.function.wave.lanes()));
-        let (parts, lanes) = (self.parts(x), self.lanes() as usize);
+        // LLVM 22 folds a masked load into a shuffle with the same mask, and so moves what the mask had made zero.
+        let fenced = |part: Operand| {
+            let floats = self.arithmetic().float(part);
+            self.arithmetic().bits(w.intrinsic(floats.ty, "arithmetic.fence", &[floats]))
+        };
+        let (parts, lanes) = (self.parts(x).into_iter().map(fenced).collect::<Operands>(), self.lanes() as usize);
         if let Some(sources) = self.shapes.constants(lane) {
             let all = w.concatenate(&parts);
             let part = |sources: &[u64]| w.shuffle(all, all, sources.iter().map(|lane| (lane % count) as u32));

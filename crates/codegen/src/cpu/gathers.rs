@@ -2,7 +2,9 @@
 
 use super::{
     Vectors,
+    addresses::Scattered,
     memory::{Site, ZEROS},
+    pieces::PAGE,
     values::Emitter,
 };
 use crate::writer::{I1, I32, I64, Odds, Operand, Operands, PTR, Ty};
@@ -11,19 +13,18 @@ use crate::writer::{I1, I32, I64, Odds, Operand, Operands, PTR, Ty};
 const BLOCK: usize = 16;
 
 impl Emitter<'_> {
-    /// Gives `access` each part's number, pointers and mask, and lists its `results` unit by unit. A gather takes as
+    /// Gives `access` each part's number and mask, and lists its `results` unit by unit. A gather takes as
     /// long with no lane as with all, so where lanes have branched apart an empty part is skipped.
-    fn by_part(&self, site: Site, results: usize, access: impl Fn(usize, Operand, Operand) -> Operands) -> Operands {
+    fn by_part(&self, site: Site, results: usize, access: impl Fn(&Scattered, usize, Operand) -> Operands) -> Operands {
         let (w, scattered) = (self.w, self.scattered(site.space, site.address));
         let may_be_empty = self.shapes.is_varying(site.address) && self.shapes.constants(site.mask).is_none();
-        let part = |(number, (&indices, flags)): (usize, (&Operand, Operand))| {
+        let part = |(number, flags): (usize, Operand)| {
             let has_lane =
                 if may_be_empty { w.nonzero(w.cast("bitcast", flags, Ty::int(self.lanes()))) } else { I1.constant(1) };
             let zeros = || Operands::from_elem(site.unit.vector(self.lanes()).constant(0), results);
-            w.either(has_lane, Odds::Likely, || access(number, scattered.at(self, indices), flags), zeros)
+            w.either(has_lane, Odds::Likely, || access(&scattered, number, flags), zeros)
         };
-        let parts: Vec<Operands> =
-            scattered.indices.iter().zip(self.part_flags(site.mask)).enumerate().map(part).collect();
+        let parts: Vec<Operands> = self.part_flags(site.mask).into_iter().enumerate().map(part).collect();
         (0..results).flat_map(|unit| parts.iter().map(move |part| part[unit])).collect()
     }
 
@@ -37,29 +38,40 @@ impl Emitter<'_> {
         if site.is_volatile {
             return self.load_each(site);
         }
-        self.by_part(site, site.units, |_, pointers, flags| {
+        self.by_part(site, site.units, |scattered, part, flags| {
+            let pointers = scattered.at(self, scattered.indices[part]);
             let unit = |unit: usize| match site.size() {
-                ..4 => self.gather_narrow(site.unit, pointers, flags),
+                ..4 => {
+                    self.gather_narrow(site.unit, pointers, scattered.low_words(self, scattered.indices[part]), flags)
+                }
                 size => self.gather(site.unit, self.w.at(pointers, unit * size), flags),
             };
             (0..site.units).map(unit).collect()
         })
     }
 
-    /// Gathers words. One that would run out of its aligned eight bytes is read backward, so no other page is touched.
-    fn gather_narrow(&self, unit: Ty, pointers: Operand, flags: Operand) -> Operand {
-        let w = self.w;
-        let low = w.cast("ptrtoint", pointers, pointers.ty.ints(32));
-        let choice = |bits: u64| w.select(w.nonzero(w.with("and", low, 4)), low.ty.constant(bits), low.ty.constant(0));
-        let spare = u64::from(4 - unit.bytes());
-        let words = self.gather(I32, w.offset(pointers, choice(spare.wrapping_neg())), flags);
-        w.resize(w.binary("lshr", words, choice(8 * spare)), unit.bits())
+    /// Gathers words, given the pointers' `low` halves. One that would run into the next page is read backward.
+    fn gather_narrow(&self, unit: Ty, pointers: Operand, low: Operand, flags: Operand) -> Operand {
+        let (w, spare) = (self.w, u64::from(4 - unit.bytes()));
+        let is_at_end = w.compare("icmp ugt", w.with("and", low, PAGE - 1), low.ty.constant(PAGE - 4));
+        let choice = |bits: u64| w.select(is_at_end, low.ty.constant(bits), low.ty.constant(0));
+        let forward = || Operands::from_elem(self.gather(I32, pointers, flags), 1);
+        let backward = || {
+            let words = self.gather(I32, w.offset(pointers, choice(spare.wrapping_neg())), flags);
+            Operands::from_elem(w.binary("lshr", words, choice(8 * spare)), 1)
+        };
+        let ends = w.cast("bitcast", is_at_end, Ty::int(self.lanes()));
+        w.resize(
+            w.either(w.compare("icmp eq", ends, ends.ty.constant(0)), Odds::Likely, forward, backward)[0],
+            unit.bits(),
+        )
     }
 
-    /// With one load for each lane, which is quicker where a lane has several units.
+    /// With one load for each lane, which is quicker where a lane has more than a word.
     pub fn gather_elements(&self, site: Site) -> Operands {
         let (w, lanes) = (self.w, self.lanes());
-        self.by_part(site, site.units, |_, pointers, flags| {
+        self.by_part(site, site.units, |scattered, part, flags| {
+            let pointers = scattered.at(self, scattered.indices[part]);
             w.store(w.select(flags, pointers, w.splat(ZEROS, lanes)), self.buffers[0], 1);
             // Or LLVM would take the pointers out of the vector with two shuffles each.
             let pointer = |lane: usize| w.load_as(true, PTR, w.at(self.buffers[0], 8 * lane), 8);
@@ -130,7 +142,8 @@ impl Emitter<'_> {
         // A store through a pattern comes here when few lanes make it, and a scatter takes as long for those as for all.
         let is_suited = site.units == 1 && site.size() >= 4 && self.shapes.is_varying(site.address);
         if is_suited && !site.is_volatile && self.vectors == Vectors::Avx512 {
-            return self.by_part(site, 0, |part, pointers, flags| {
+            return self.by_part(site, 0, |scattered, part, flags| {
+                let pointers = scattered.at(self, scattered.indices[part]);
                 w.void_intrinsic("masked.scatter", &[data[part], pointers, flags]);
                 Operands::new()
             });

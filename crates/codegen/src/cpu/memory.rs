@@ -97,7 +97,7 @@ impl Emitter<'_> {
             w.either(w.with("xor", self.any(site.mask), 1), Odds::Likely, zeros, || self.load_each(site))
         } else if let Some(expected) = self.expectation(site) {
             self.load_expected(site, &expected)
-        } else if site.units > 1 && !site.is_volatile {
+        } else if site.bytes() > 4 && !site.is_volatile {
             self.gather_elements(site)
         } else {
             self.gather_units(site)
@@ -134,7 +134,11 @@ impl Emitter<'_> {
             return self.unit_of(load, word);
         }
         let half = if word.is_multiple_of(2) { Op::Convert(Convert::Truncate) } else { Op::High };
-        self.unit_of(load, word / 2).into_iter().map(|x| self.arithmetic().apply(half, Type::B32, &[x])).collect()
+        let take = |x: Operand| match x.ty.lanes {
+            Some(_) => self.halves(x, half == Op::High),
+            None => self.arithmetic().apply(half, Type::B32, &[x]),
+        };
+        self.unit_of(load, word / 2).into_iter().map(take).collect()
     }
 
     /// The unit that `value` joins from two words, if its load is at hand.

@@ -1,9 +1,9 @@
 //! Operations for which the CPU has a shorter sequence than their general one, always with the same result.
 
 use anyhip_ir::{
-    Binary::{MulHighS, MulHighU},
+    Binary::{FAdd, FDiv, FMax, FMin, FMul, FSub, MulHighS, MulHighU},
     Build, Builder, Compound,
-    Convert::FloatToSigned,
+    Convert::{FloatToSigned, Truncate},
     Function, Op, Type, Value, WaveSize,
     expand::{compound, shortcut},
 };
@@ -77,20 +77,34 @@ impl Emitter<'_> {
         w.either(w.compare("icmp eq", bits, bits.ty.constant(u64::MAX)), Odds::Likely, || each(usual), || each(whole))
     }
 
-    fn scale(&self, x: Operand, exponent: Operand) -> Operand {
-        let (w, x) = (self.w, self.arithmetic().float(x));
-        let (exponent, width) = (w.cast("sitofp", exponent, x.ty), 512 / x.ty.bits());
-        let name = if x.ty.bits() == 64 { "x86.avx512.mask.scalef.pd.512" } else { "x86.avx512.mask.scalef.ps.512" };
+    /// One of AVX-512's instructions on two vectors of floats, with `control` after them.
+    fn on_floats(&self, name: &str, x: Operand, y: Operand, control: Option<u64>) -> Operand {
+        let (w, width) = (self.w, 512 / x.ty.bits());
+        let name = format!("x86.avx512.mask.{name}.{}.512", if x.ty.bits() == 64 { "pd" } else { "ps" });
         let register = |first: u32| {
-            let [x, exponent] = [x, exponent].map(|all| w.shuffle(all, all, first..first + width));
-            w.intrinsic(
-                x.ty,
-                name,
-                &[x, exponent, x, Ty::int(width).constant(u64::MAX), I32.constant(CURRENT_ROUNDING)],
-            )
+            let [x, y] = [x, y].map(|all| w.shuffle(all, all, first..first + width));
+            let rest = [x, Ty::int(width).constant(u64::MAX), I32.constant(CURRENT_ROUNDING)];
+            let args = [x, y].into_iter().chain(control.map(|bits| I32.constant(bits))).chain(rest);
+            w.intrinsic(x.ty, &name, &args.collect::<Vec<_>>())
         };
-        self.arithmetic()
-            .bits(w.concatenate(&(0..self.lanes()).step_by(width as usize).map(register).collect::<Operands>()))
+        w.concatenate(&(0..self.lanes()).step_by(width as usize).map(register).collect::<Operands>())
+    }
+
+    fn scale(&self, x: Operand, exponent: Operand) -> Operand {
+        let x = self.arithmetic().float(x);
+        self.arithmetic().bits(self.on_floats("scalef", x, self.w.cast("sitofp", exponent, x.ty), None))
+    }
+
+    /// The instruction lets a signalling NaN win, so an operand that may be one is made quiet first.
+    fn extreme(&self, value: Value, args: &[Operand]) -> Operand {
+        const LEAST: u64 = 4;
+        const GREATEST: u64 = 5;
+        let (inst, a) = (&self.function[value], self.arithmetic());
+        let [x, y] = [0, 1].map(|index| match (self.function[inst.args[index]].op, a.float(args[index])) {
+            (Op::Fma | Op::Binary(FAdd | FSub | FMul | FDiv | FMin | FMax), x) => x,
+            (_, x) => self.on_floats("range", x, x, Some(LEAST)),
+        });
+        a.bits(self.on_floats("range", x, y, Some(if inst.op == Op::Binary(FMin) { LEAST } else { GREATEST })))
     }
 
     /// Widens the even bytes and the odd ones to halves, which one instruction multiplies and adds in pairs.
@@ -132,10 +146,24 @@ impl Emitter<'_> {
         a.bits(w.cast("fptrunc", a.float(odd), x.ty.floats(16)))
     }
 
+    /// The lower or the upper word of each lane.
+    pub fn halves(&self, x: Operand, high: bool) -> Operand {
+        let words = self.w.cast("bitcast", x, I32.vector(2 * self.lanes()));
+        self.w.shuffle(words, words, (0..self.lanes()).map(|lane| 2 * lane + u32::from(high)))
+    }
+
     /// What x86 has a better way to do than LLVM finds, on a vector.
-    pub fn natively(&self, op: Op, args: &[Operand]) -> Option<Operand> {
+    pub fn natively(&self, value: Value, args: &[Operand]) -> Option<Operand> {
         let (w, x, lanes) = (self.w, args[0], self.lanes());
-        match op {
+        let has_constant = || self.function[value].args.iter().any(|&arg| self.function.constant(arg).is_some());
+        match self.function[value].op {
+            Op::Binary(FMin | FMax) if self.vectors == Vectors::Avx512 && x.ty.bits() > 16 && !has_constant() => {
+                Some(self.extreme(value, args))
+            }
+            // One shuffle of two registers, where LLVM narrows each and joins them.
+            op @ (Op::High | Op::Convert(Truncate)) if x.ty.bits() == 64 && self.function[value].ty == Type::B32 => {
+                Some(self.halves(x, op == Op::High))
+            }
             Op::Fma if x.ty.bits() == 16 => Some(self.half_fma(args)),
             // A product of the even lanes, and one of the odd.
             Op::Binary(op @ (MulHighU | MulHighS)) => {

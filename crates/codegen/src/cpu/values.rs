@@ -305,8 +305,7 @@ impl<'a> Emitter<'a> {
             return self.compound(op, &parts);
         }
         let part = |args: &Operands| {
-            let result =
-                self.natively(inst.op, args).unwrap_or_else(|| self.arithmetic().apply(inst.op, inst.ty, args));
+            let result = self.natively(value, args).unwrap_or_else(|| self.arithmetic().apply(inst.op, inst.ty, args));
             if inst.ty == Type::Bool { self.mask(result) } else { result }
         };
         parts.iter().map(part).collect()

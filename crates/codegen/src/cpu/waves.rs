@@ -27,7 +27,7 @@ use crate::{
 };
 
 const HEAD: &str = r#"@zeros = private constant [64 x i8] zeroinitializer
-attributes #0 = { nounwind null_pointer_is_valid "no-builtins" "probe-stack"="inline-asm" "min-legal-vector-width"="512" }
+attributes #0 = { nounwind null_pointer_is_valid alignstack=64 "no-builtins" "probe-stack"="inline-asm" "min-legal-vector-width"="512" }
 define i32 @workgroup(ptr noalias %dispatch, ptr %run, i32 %first, i32 %end, i32 %y, i32 %z, ptr noalias %lds, ptr noalias %saved, ptr noalias %scratch) #0"#;
 pub const RUN: Operand = PTR.named("%run");
 

@@ -6,7 +6,6 @@ mod broadcasts;
 mod exponentials;
 mod guards;
 mod inductions;
-mod late_loads;
 mod masks;
 mod merges;
 mod narrow_products;
@@ -88,7 +87,7 @@ pub fn lower_for_vectors(
     let function = inductions::split_inductions(expand_products(expand(function, keep), keep_product));
     let function = simplify(&narrow_products::narrow_products(&function), Pairs::Apart);
     let function = broadcasts::protect_broadcasts(shared_loads::expose_load_votes(function));
-    checked("lower", late_loads::delay_loads(yields::place_yields(function)))
+    checked("lower", yields::place_yields(function))
 }
 
 /// [`lower`] for a GPU's threads, which keeps the compound operations and products that it has instructions for.

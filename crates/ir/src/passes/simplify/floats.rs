@@ -18,6 +18,20 @@ impl Simplifier {
         (matches!(op, Binary::FMin | Binary::FMax) && x == y).then_some(x)
     }
 
+    /// Scaling by a constant power of two that is normal, or by one of two, is a product.
+    pub(super) fn scaling(&self, x: Value, exponent: Value) -> Option<Value> {
+        let most = if self.ty(x) == Type::B64 { 1022 } else { 126 };
+        let power = |n: Value| {
+            let n = Type::B32.signed(self.constant_of(n)?) as i32;
+            (-most..=most).contains(&n).then(|| self.float(self.ty(x), 2f64.powi(n)))
+        };
+        let factor = match self.operands(exponent, Op::Select) {
+            Some([condition, then, otherwise]) => self.select(condition, power(then)?, power(otherwise)?),
+            None => power(exponent)?,
+        };
+        Some(self.fmul(x, factor))
+    }
+
     pub(super) fn division(&self, op: Compound, args: &[Value]) -> Option<Value> {
         let (Compound::DivFixup, &[quotient, denominator, numerator]) = (op, args) else { return None };
         let ty = self.ty(quotient);

@@ -230,6 +230,7 @@ impl Simplifier {
             (Op::High, &[x]) => self.upper_half(ty, x),
             (Op::Pack, &[low, high]) => self.pair(ty, low, high),
             (Op::Extract(word), &[loaded]) => self.loaded_word(loaded, word),
+            (Op::Compound(crate::Compound::Ldexp), &[x, exponent]) => self.scaling(x, exponent),
             (Op::Compound(op), _) => self.carry(op, args).or_else(|| self.division(op, args)),
             _ => self.cross_lane(op, ty, args),
         }
