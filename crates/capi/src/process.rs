@@ -1,11 +1,16 @@
 //! The runtime's dealings with the C side of the process: exit, fork, stdio and mapped files.
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::fs::File;
+use std::io;
+use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU32;
 
 use anyhip_device::Address;
-use anyhip_runtime::{Conversion, Host, Output, Runtime, limits};
+use anyhip_runtime::{Conversion, Host, Output, Runtime, SharedWords, limits};
+use rustix::mm::{self, MapFlags, ProtFlags};
 
 pub struct Process;
 
@@ -34,6 +39,23 @@ pub fn file_mapped_at(address: Address) -> Option<(PathBuf, Address)> {
         let path = fields.nth(4).filter(|_| (start..end).contains(&Some(address)))?;
         Some((OsStr::from_bytes(path.trim_ascii_start()).into(), end?))
     })
+}
+
+struct MappedWords(&'static [AtomicU32]);
+
+impl Deref for MappedWords {
+    type Target = [AtomicU32];
+
+    fn deref(&self) -> &[AtomicU32] {
+        self.0
+    }
+}
+
+impl Drop for MappedWords {
+    fn drop(&mut self) {
+        // SAFETY: the words are lent only for as long as `self` lives.
+        let _ = unsafe { mm::munmap(self.0.as_ptr().cast_mut().cast(), size_of_val(self.0)) };
+    }
 }
 
 impl Host for Process {
@@ -71,6 +93,15 @@ impl Host for Process {
             libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream);
             libc::fflush(stream);
         }
+    }
+
+    fn map(&self, file: &File) -> io::Result<SharedWords> {
+        let (bytes, protection) = (file.metadata()?.len() as usize, ProtFlags::READ | ProtFlags::WRITE);
+        // SAFETY: the system chooses an unused range, the file keeps its pages, and any bits are atomic words.
+        Ok(Box::new(MappedWords(unsafe {
+            let start = mm::mmap(std::ptr::null_mut(), bytes, protection, MapFlags::SHARED, file, 0)?;
+            std::slice::from_raw_parts(start.cast(), bytes / size_of::<AtomicU32>())
+        })))
     }
 
     fn call(&self, function: Address, input: &[u64]) -> [u64; 2] {

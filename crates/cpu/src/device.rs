@@ -8,8 +8,8 @@ use std::sync::{
 
 use anyhip_code_object::CodeObject;
 use anyhip_device::{
-    Address, Backend, Description, Device, Error, MemoryKind, MemoryUsage, Module, PciAddress, Priority, Queue, Result,
-    Statistics, Timestamp,
+    Address, Backend, Description, Device, Error, MemoryKind, MemoryUsage, Module, Paging, PciAddress, Priority, Queue,
+    Result, Statistics, Timestamp,
 };
 use anyhip_ir::launch::CLOCK_HZ;
 
@@ -33,7 +33,7 @@ pub struct CpuDevice {
     description: Description,
     statistics: Arc<Statistics>,
     residency: Arc<Residency>,
-    device_bytes: AtomicU64,
+    device_bytes: Arc<AtomicU64>,
     /// It is a peer only of the devices in its group.
     group: u32,
 }
@@ -59,7 +59,27 @@ impl CpuDevice {
             host_atomics: true,
         };
         let residency = Arc::new(Residency::new(description.max_resident_waves));
-        Self { shared, description, statistics: Arc::default(), residency, device_bytes: AtomicU64::new(0), group }
+        Self { shared, description, statistics: Arc::default(), residency, device_bytes: Arc::default(), group }
+    }
+
+    /// Counts memory that does not come from the arena as this device's, until the charge is dropped.
+    pub fn charge(&self, bytes: u64) -> Result<Charge> {
+        self.shared.arena.set_aside(bytes)?;
+        self.device_bytes.fetch_add(bytes, Relaxed);
+        Ok(Charge { shared: self.shared.clone(), device_bytes: self.device_bytes.clone(), bytes })
+    }
+}
+
+pub struct Charge {
+    shared: Arc<Shared>,
+    device_bytes: Arc<AtomicU64>,
+    bytes: u64,
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.shared.arena.put_back(self.bytes);
+        self.device_bytes.fetch_sub(self.bytes, Relaxed);
     }
 }
 
@@ -98,6 +118,10 @@ impl Device for CpuDevice {
     }
 
     fn unregister_host(&self, _: Address) {}
+
+    fn paging(&self) -> Option<&dyn Paging> {
+        Some(self)
+    }
 
     fn enable_peer(&self, peer: &dyn Device) -> Result<()> {
         let unreachable = || Error::Unsupported("a simulated device reaches only the others of its group".into());

@@ -15,6 +15,7 @@ mod machine;
 mod mapping;
 mod memory;
 mod module;
+mod paging;
 mod pool;
 mod queue;
 mod residency;

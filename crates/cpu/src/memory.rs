@@ -2,7 +2,11 @@
 //!
 //! The runtime divides and caches what it gets here.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use anyhip_device::{Address, Error, Result};
 use parking_lot::Mutex;
@@ -18,13 +22,8 @@ const HUGE_BLOCK: u64 = 2 * HUGE_PAGE;
 
 pub struct Arena {
     capacity: u64,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    used: u64,
-    regions: Vec<Region>,
+    used: AtomicU64,
+    regions: Mutex<Vec<Region>>,
 }
 
 struct Region {
@@ -68,19 +67,27 @@ fn span(bytes: u64) -> u64 {
 impl Arena {
     /// It gives out no more than `capacity` bytes at once.
     pub fn new(capacity: u64) -> Self {
-        Self { capacity, state: Mutex::default() }
+        Self { capacity, used: AtomicU64::new(0), regions: Mutex::default() }
     }
 
     /// Gives zeroed memory, aligned to a huge page, and touches none of it.
     pub fn allocate(&self, bytes: u64) -> Result<Address> {
-        self.try_allocate(bytes).map(Address).ok_or(Error::OutOfMemory { bytes })
+        self.set_aside(bytes)?;
+        self.place(bytes).map(Address).ok_or(Error::OutOfMemory { bytes }).inspect_err(|_| self.put_back(bytes))
     }
 
-    fn try_allocate(&self, bytes: u64) -> Option<u64> {
-        let State { used, regions } = &mut *self.state.lock();
-        if bytes > self.capacity - *used {
-            return None;
-        }
+    /// Takes some of the capacity, and no addresses.
+    pub fn set_aside(&self, bytes: u64) -> Result<()> {
+        let more = |used: u64| used.checked_add(bytes).filter(|&sum| sum <= self.capacity);
+        self.used.try_update(Relaxed, Relaxed, more).map(drop).map_err(|_| Error::OutOfMemory { bytes })
+    }
+
+    pub fn put_back(&self, bytes: u64) {
+        self.used.fetch_sub(bytes, Relaxed);
+    }
+
+    fn place(&self, bytes: u64) -> Option<u64> {
+        let mut regions = self.regions.lock();
         let span = span(bytes);
         let (region, start) = loop {
             if let Some(found) = regions.iter_mut().enumerate().find_map(|(index, it)| Some((index, it.take(span)?))) {
@@ -96,13 +103,12 @@ impl Arena {
         if bytes >= HUGE_BLOCK {
             region.mapping.prefer_huge_pages(start..start + bytes);
         }
-        *used += bytes;
         Some(start)
     }
 
     pub fn free(&self, Address(start): Address, bytes: u64) {
-        let State { used, regions } = &mut *self.state.lock();
-        *used -= bytes;
+        self.put_back(bytes);
+        let mut regions = self.regions.lock();
         let Some(index) = regions.iter().position(|region| region.mapping.addresses().contains(&start)) else { return };
         let region = &mut regions[index];
         if region.room == span(bytes) {
@@ -138,8 +144,7 @@ mod tests {
             blocks.push((start, bytes));
         }
         blocks.into_iter().for_each(|(start, bytes)| arena.free(start, bytes));
-        let state = arena.state.lock();
-        assert_eq!(state.used, 0);
-        assert!(state.regions.iter().all(|it| it.gaps.iter().map(|(start, end)| end - start).eq([it.room])));
+        assert_eq!(arena.used.load(Relaxed), 0);
+        assert!(arena.regions.lock().iter().all(|it| it.gaps.iter().map(|(start, end)| end - start).eq([it.room])));
     }
 }

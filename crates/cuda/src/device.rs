@@ -9,7 +9,7 @@ use std::{
 use anyhip_code_object::CodeObject;
 use anyhip_codegen::cache::Cache;
 use anyhip_device::{
-    Address, Backend, Description, Device, Error, MemoryKind, MemoryUsage, Module, PciAddress, Priority, Queue,
+    Address, Backend, Description, Device, Error, MemoryKind, MemoryUsage, Module, Paging, PciAddress, Priority, Queue,
     Recording, Result, Statistics, Timestamp,
 };
 use anyhip_ir::launch::{CLOCK_HZ, LDS_GRANULE};
@@ -17,7 +17,8 @@ use anyhip_ir::launch::{CLOCK_HZ, LDS_GRANULE};
 use crate::{
     context::Context,
     driver::{
-        CuDevice, DeviceAttribute::*, Driver, HOST_MEMORY_FOR_ALL_GPUS, MEM_ATTACH_GLOBAL, Outcome, output, status,
+        CuDevice, DeviceAttribute::*, Driver, GRANULARITY_MINIMUM, HOST_MEMORY_FOR_ALL_GPUS, MEM_ATTACH_GLOBAL,
+        Outcome, PageProperties, output, status,
     },
     event::{Event, Stamp},
     graph::Graph,
@@ -31,13 +32,15 @@ const MOST_LDS_BYTES: u32 = 64 << 10;
 pub struct Gpu {
     this: Weak<Self>,
     driver: &'static Driver,
-    handle: CuDevice,
+    pub handle: CuDevice,
     description: Description,
     statistics: Statistics,
     context: OnceLock<Outcome<Arc<Context>>>,
     /// Ten times the major number, plus the minor.
     pub capability: u32,
     pub max_shared_bytes: u32,
+    /// `None` without virtual memory management.
+    pub page_bytes: Option<u64>,
     pub cache: Arc<Cache>,
 }
 
@@ -56,6 +59,11 @@ impl Gpu {
             |which| output(|value| unsafe { driver.cuDeviceGetAttribute(value, which, handle) }).map(|it| it as u32);
         let capability = 10 * get(ComputeCapabilityMajor)? + get(ComputeCapabilityMinor)?;
         let max_shared_bytes = get(MaxSharedMemoryPerBlockOptin)?;
+        let properties = PageProperties::new(handle, false);
+        // SAFETY: the driver writes one size.
+        let granularity =
+            || output(|bytes| unsafe { driver.cuMemGetAllocationGranularity(bytes, &properties, GRANULARITY_MINIMUM) });
+        let page_bytes = (get(VirtualMemoryManagementSupported)? != 0).then(granularity).and_then(Result::ok);
         let description = Description {
             backend: Backend::Cuda,
             name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
@@ -83,6 +91,7 @@ impl Gpu {
             context: OnceLock::new(),
             capability,
             max_shared_bytes,
+            page_bytes,
             cache,
         }))
     }
@@ -92,8 +101,18 @@ impl Gpu {
         context.as_ref().map_err(|failure| Error::Unavailable(format!("{}: {failure}", self.description.name)))
     }
 
-    fn enter<T>(&self, calls: impl FnOnce(&'static Driver) -> Outcome<T>) -> Result<T> {
+    pub fn enter<T>(&self, calls: impl FnOnce(&'static Driver) -> Outcome<T>) -> Result<T> {
         self.context()?.enter(calls)
+    }
+
+    /// Makes a call that takes `bytes` of memory or of addresses.
+    pub fn obtain<T: Default>(&self, bytes: u64, call: impl FnOnce(&Driver, *mut T) -> Outcome) -> Result<T> {
+        let obtained = self.enter(|driver| match output(|it| call(driver, it)) {
+            // The driver calls an absurd size invalid.
+            Err(failure) if matches!(failure.status, status::OUT_OF_MEMORY | status::INVALID_VALUE) => Ok(None),
+            outcome => outcome.map(Some),
+        });
+        obtained?.ok_or(Error::OutOfMemory { bytes })
     }
 }
 
@@ -119,23 +138,14 @@ impl Device for Gpu {
     }
 
     fn allocate(&self, kind: MemoryKind, bytes: u64) -> Result<Address> {
-        let allocated = self.enter(|driver| {
-            // SAFETY: the driver writes one address.
-            output(|address| unsafe {
-                match kind {
-                    MemoryKind::Device => driver.cuMemAlloc_v2(address, bytes),
-                    MemoryKind::Pinned => driver.cuMemHostAlloc(address, bytes, HOST_MEMORY_FOR_ALL_GPUS),
-                    MemoryKind::Managed => driver.cuMemAllocManaged(address, bytes, MEM_ATTACH_GLOBAL),
-                }
-            })
-            .map(Some)
-            // The driver calls an absurd size invalid.
-            .or_else(|failure| match failure.status {
-                status::OUT_OF_MEMORY | status::INVALID_VALUE => Ok(None),
-                _ => Err(failure),
-            })
-        });
-        allocated?.ok_or(Error::OutOfMemory { bytes })
+        // SAFETY: the driver writes one address.
+        self.obtain(bytes, |driver, address| unsafe {
+            match kind {
+                MemoryKind::Device => driver.cuMemAlloc_v2(address, bytes),
+                MemoryKind::Pinned => driver.cuMemHostAlloc(address, bytes, HOST_MEMORY_FOR_ALL_GPUS),
+                MemoryKind::Managed => driver.cuMemAllocManaged(address, bytes, MEM_ATTACH_GLOBAL),
+            }
+        })
     }
 
     fn free(&self, kind: MemoryKind, address: Address, _: u64) {
@@ -160,6 +170,10 @@ impl Device for Gpu {
     fn unregister_host(&self, address: Address) {
         // SAFETY: the driver checks that the address is registered.
         let _ = self.enter(|driver| unsafe { driver.cuMemHostUnregister(address) });
+    }
+
+    fn paging(&self) -> Option<&dyn Paging> {
+        self.page_bytes.map(|_| self as _)
     }
 
     fn enable_peer(&self, peer: &dyn Device) -> Result<()> {

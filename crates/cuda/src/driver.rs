@@ -20,7 +20,7 @@ macro_rules! handles {
         pub struct $name(usize);
     )*};
 }
-handles!(CuContext, CuStream, CuEvent, CuModule, CuFunction, CuGraph, CuGraphExec, CuNode);
+handles!(CuContext, CuStream, CuEvent, CuModule, CuFunction, CuGraph, CuGraphExec, CuNode, CuPages);
 
 pub type CuDevice = c_int;
 
@@ -58,6 +58,7 @@ pub enum DeviceAttribute {
     ComputeCapabilityMinor = 76,
     HostNativeAtomicSupported = 86,
     MaxSharedMemoryPerBlockOptin = 97,
+    VirtualMemoryManagementSupported = 102,
 }
 
 #[repr(C)]
@@ -80,6 +81,49 @@ pub const MEM_ATTACH_GLOBAL: c_uint = 1;
 pub const HOST_MEMORY_FOR_ALL_GPUS: c_uint = 3;
 pub const MEMORY_TYPE_HOST: c_uint = 1;
 pub const MEMORY_TYPE_UNIFIED: c_uint = 4;
+pub const HANDLE_TYPE_DESCRIPTOR: c_uint = 1;
+pub const IPC_LAZY_PEER_ACCESS: c_uint = 1;
+pub const GRANULARITY_MINIMUM: c_uint = 0;
+
+/// `CUipcMemHandle`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct IpcHandle(pub [u8; 64]);
+
+/// `CUmemLocation`.
+#[repr(C)]
+pub struct Location(c_uint, CuDevice);
+
+impl Location {
+    pub fn of(device: CuDevice) -> Self {
+        const DEVICE: c_uint = 1;
+        Self(DEVICE, device)
+    }
+}
+
+/// `CUmemAccessDesc`.
+#[repr(C)]
+pub struct AccessGrant {
+    pub location: Location,
+    pub flags: c_uint,
+}
+
+/// `CUmemAllocationProp`.
+#[repr(C)]
+pub struct PageProperties {
+    kind: c_uint,
+    handle_types: c_uint,
+    location: Location,
+    unused: [u64; 2],
+}
+
+impl PageProperties {
+    pub fn new(device: CuDevice, exportable: bool) -> Self {
+        const PINNED: c_uint = 1;
+        let handle_types = if exportable { HANDLE_TYPE_DESCRIPTOR } else { 0 };
+        Self { kind: PINNED, handle_types, location: Location::of(device), unused: [0; 2] }
+    }
+}
 
 /// `CUDA_MEMCPY3D`, whose source and destination fields are laid out alike.
 #[repr(C)]
@@ -227,6 +271,20 @@ functions! {
     cuMemsetD2D8Async(to: Address, pitch: u64, value: u8, width: u64, height: u64, stream: CuStream);
     cuMemsetD2D16Async(to: Address, pitch: u64, value: u16, width: u64, height: u64, stream: CuStream);
     cuMemsetD2D32Async(to: Address, pitch: u64, value: u32, width: u64, height: u64, stream: CuStream);
+
+    cuMemGetAllocationGranularity(bytes: *mut u64, properties: *const PageProperties, which: c_uint);
+    cuMemAddressReserve(address: *mut Address, bytes: u64, alignment: u64, hint: Address, flags: u64);
+    cuMemAddressFree(address: Address, bytes: u64);
+    cuMemCreate(pages: *mut CuPages, bytes: u64, properties: *const PageProperties, flags: u64);
+    cuMemRelease(pages: CuPages);
+    cuMemMap(address: Address, bytes: u64, offset: u64, pages: CuPages, flags: u64);
+    cuMemUnmap(address: Address, bytes: u64);
+    cuMemSetAccess(address: Address, bytes: u64, grants: *const AccessGrant, count: usize);
+    cuMemExportToShareableHandle(descriptor: *mut c_int, pages: CuPages, handle_type: c_uint, flags: u64);
+    cuMemImportFromShareableHandle(pages: *mut CuPages, descriptor: usize, handle_type: c_uint);
+    cuIpcGetMemHandle(handle: *mut IpcHandle, address: Address);
+    cuIpcOpenMemHandle_v2(address: *mut Address, handle: IpcHandle, flags: c_uint);
+    cuIpcCloseMemHandle(address: Address);
 
     cuStreamCreateWithPriority(stream: *mut CuStream, flags: c_uint, priority: c_int);
     cuStreamDestroy_v2(stream: CuStream);

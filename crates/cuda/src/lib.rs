@@ -14,6 +14,7 @@ mod host_call;
 mod jit;
 mod kernel;
 mod module;
+mod paging;
 mod pool;
 mod queue;
 mod staging;

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use anyhip_code_object::{CodeObject, Kernel};
 
 use crate::{
-    Address, ArgumentTemplate, MemoryKind, MemoryUsage, Priority, Queue, Recording, Result, Statistics, Timestamp,
+    Address, ArgumentTemplate, MemoryKind, MemoryUsage, Paging, Priority, Queue, Recording, Result, Statistics,
+    Timestamp,
 };
 
 /// A family of devices.
@@ -95,6 +96,11 @@ pub trait Device: Any + Send + Sync {
     fn register_host(&self, address: Address, bytes: u64) -> Result<Address>;
 
     fn unregister_host(&self, address: Address);
+
+    /// `None` if the device has no virtual memory management, and shares no memory with other processes.
+    fn paging(&self) -> Option<&dyn Paging> {
+        None
+    }
 
     /// Lets this device's kernels use the memory of `peer`, a device of the same back end, whether it is allocated
     /// before or after. Doing so twice is harmless. Copies work without it.

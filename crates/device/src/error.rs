@@ -29,6 +29,12 @@ pub enum Error {
     System(String),
 }
 
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::System(error.to_string())
+    }
+}
+
 /// A kernel stopped abnormally.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("kernel {kernel:?} {kind}")]

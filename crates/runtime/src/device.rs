@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 use std::sync::{Arc, OnceLock};
 
 use anyhip_code_object::Placed;
-use anyhip_device::{Description, MemoryKind, Priority};
+use anyhip_device::{Description, MemoryKind, Paging, Priority};
 use parking_lot::Mutex;
 
 use crate::context::Context;
@@ -121,6 +121,11 @@ impl Device {
 
     pub(crate) fn shares_backend_with(&self, other: &Self) -> bool {
         self.description().backend == other.description().backend
+    }
+
+    pub fn paging(&self) -> Result<&dyn Paging> {
+        let lacking = || format!("device {} has no virtual memory management, and shares no memory", self.ordinal);
+        self.backend.paging().ok_or_else(|| Status::NotSupported.because(lacking()))
     }
 
     pub(crate) fn heap(&self, kind: MemoryKind) -> &Heap {

@@ -1,18 +1,21 @@
 //! Events: a point on a stream's timeline, or a place in a capture.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use anyhip_device::Timestamp;
+use anyhip_device::{Priority, Timestamp};
 use parking_lot::Mutex;
 
 use crate::handle::object;
-use crate::stream::{Point, Position, Stream};
-use crate::{Device, Handle, Result, Status, ensure, require};
+use crate::ipc::{Record, SharedEvent, Ticket};
+use crate::stream::{Ordering, Point, Position, Stream};
+use crate::{Device, Handle, Result, Status, ensure, log, require};
 
 pub struct Event {
     device: &'static Device,
     timed: bool,
     state: Mutex<State>,
+    /// Present in an interprocess event, and set once it is exported or opened.
+    shared: Option<OnceLock<Arc<SharedEvent>>>,
 }
 
 object!(Event, "event", InvalidHandle);
@@ -26,7 +29,49 @@ enum State {
 
 impl Event {
     pub fn create(device: &'static Device, timed: bool) -> Handle<Self> {
-        Handle::new(Arc::new(Self { device, timed, state: Mutex::new(State::Fresh) }))
+        Self::list(device, timed, None)
+    }
+
+    pub fn create_interprocess(device: &'static Device) -> Handle<Self> {
+        Self::list(device, false, Some(OnceLock::new()))
+    }
+
+    pub fn open(device: &'static Device, ticket: &Ticket) -> Result<Handle<Self>> {
+        Ok(Self::list(device, false, Some(SharedEvent::open(ticket)?.into())))
+    }
+
+    fn list(device: &'static Device, timed: bool, shared: Option<OnceLock<Arc<SharedEvent>>>) -> Handle<Self> {
+        Handle::new(Arc::new(Self { device, timed, state: Mutex::new(State::Fresh), shared }))
+    }
+
+    pub fn export(&self) -> Result<Ticket> {
+        let not_interprocess = || Status::InvalidConfiguration.because("the event lacks hipEventInterprocess");
+        let cell = self.shared.as_ref().ok_or_else(not_interprocess)?;
+        if cell.get().is_none()
+            && cell.set(SharedEvent::create()?).is_ok()
+            && let State::Recorded(point, _) = self.state()
+            && !point.reached()?
+        {
+            // The record was made before there was anyone to tell, and its stream may have later work by now.
+            let follower = Stream::new(self.device, Ordering::NonBlocking, Priority::Normal)?;
+            follower.wait_for(&point)?;
+            self.mark(&follower)?;
+        }
+        Ok(cell.wait().ticket())
+    }
+
+    fn shared(&self) -> Option<&Arc<SharedEvent>> {
+        self.shared.as_ref()?.get()
+    }
+
+    /// Tells other processes of a record at the end of the stream.
+    fn publish(&self, stream: &Arc<Stream>) -> Result<()> {
+        self.shared().map_or(Ok(()), |shared| shared.record(|record| stream.call(move || record.reach())))
+    }
+
+    /// The last record, if another process made it.
+    fn foreign_record(&self) -> Option<Record> {
+        self.shared()?.foreign_record().filter(|_| !matches!(self.state(), State::Captured(_)))
     }
 
     pub fn destroy(handle: Handle<Self>) -> Result<()> {
@@ -51,6 +96,7 @@ impl Event {
 
     pub(crate) fn mark(&self, stream: &Arc<Stream>) -> Result<()> {
         let timestamp = self.timed.then(|| self.device.backend.create_timestamp()).transpose()?;
+        self.publish(stream)?;
         self.set(State::Recorded(stream.mark(timestamp.clone())?, timestamp));
         Ok(())
     }
@@ -66,7 +112,7 @@ impl Event {
         if matches!(&state, State::Captured(position) if position.is_over()) { State::Fresh } else { state }
     }
 
-    pub(crate) fn point(&self) -> Result<Option<Point>> {
+    fn point(&self) -> Result<Option<Point>> {
         match self.state() {
             State::Fresh => Ok(None),
             State::Recorded(point, _) => Ok(Some(point)),
@@ -77,18 +123,33 @@ impl Event {
     /// Makes later work on `stream` wait for the event. If the event is part of a capture, the stream joins it.
     pub fn hold(&self, stream: &Arc<Stream>) -> Result<()> {
         match self.state() {
-            State::Fresh => Ok(()),
             State::Captured(position) => stream.join_capture(&position),
-            State::Recorded(point, _) => stream.wait_for(&point),
+            _ => self.await_in(stream),
+        }
+    }
+
+    /// As [`Self::hold`], with no regard to captures.
+    pub(crate) fn await_in(&self, stream: &Arc<Stream>) -> Result<()> {
+        match self.foreign_record() {
+            Some(record) if record.is_reached()? => Ok(()),
+            Some(record) => stream.call(move || _ = record.wait().inspect_err(|it| log::report(format_args!("{it}")))),
+            None => self.point()?.map_or(Ok(()), |point| stream.wait_for(&point)),
         }
     }
 
     pub fn query(&self) -> Result<()> {
-        ensure(self.point()?.map_or(Ok(true), |point| point.reached())?, Status::NotReady)
+        let reached = match self.foreign_record() {
+            Some(record) => record.is_reached(),
+            None => self.point()?.map_or(Ok(true), |point| point.reached()),
+        };
+        ensure(reached?, Status::NotReady)
     }
 
     pub fn synchronise(&self) -> Result<()> {
-        self.point()?.map_or(Ok(()), |point| point.wait())?;
+        match self.foreign_record() {
+            Some(record) => record.wait()?,
+            None => self.point()?.map_or(Ok(()), |point| point.wait())?,
+        }
         self.device.pools.release_excess();
         Ok(())
     }

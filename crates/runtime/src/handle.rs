@@ -24,6 +24,7 @@ pub enum Kind {
     Module,
     Function,
     Pool,
+    Physical,
     Array,
     Mipmap,
     Graph,

@@ -29,7 +29,11 @@ exports!(
             InvalidValue,
             "an interprocess event needs hipEventDisableTiming"
         );
-        event.set_with(|| Ok(Event::create(call.current_device()?, timed)))
+        let device = call.current_device()?;
+        let create = || {
+            if flags & INTERPROCESS == 0 { Event::create(device, timed) } else { Event::create_interprocess(device) }
+        };
+        event.set_with(|| Ok(create()))
     }
 
     #[export(hipEventDestroy, 4.2)]

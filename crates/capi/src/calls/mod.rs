@@ -13,9 +13,11 @@ mod event;
 mod fill;
 mod graph;
 mod hiprtc;
+mod ipc;
 mod launch;
 mod library;
 mod managed;
+mod mapped;
 mod memory;
 mod module;
 mod not_built;
@@ -40,6 +42,8 @@ pub const SECTIONS: &[(&str, &[&[Export]])] = &[
     ("Streams and events", &[stream::EXPORTS, event::EXPORTS, values::EXPORTS]),
     ("Memory", &[memory::EXPORTS, pointer::EXPORTS, managed::EXPORTS]),
     ("Memory pools", &[pool::EXPORTS]),
+    ("Virtual memory", &[mapped::EXPORTS]),
+    ("Sharing between processes", &[ipc::EXPORTS]),
     ("Copies", &[copy::EXPORTS, copy_pitched::EXPORTS, copy_batch::EXPORTS]),
     ("Arrays", &[array::EXPORTS, copy_array::EXPORTS]),
     ("Textures and surfaces", texture::EXPORTS),

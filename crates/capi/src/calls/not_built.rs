@@ -30,41 +30,11 @@ exports!(
     #[export(hipGraphicsUnregisterResource, 4.3, not_built)]
     #[export(hipImportExternalMemory, 4.3, not_built)]
     #[export(hipImportExternalSemaphore, 4.3, not_built)]
+    #[export(hipMemGetHandleForAddressRange, 6.5, not_built)]
     #[export(hipSignalExternalSemaphoresAsync, 4.3, not_built)]
     #[export(hipWaitExternalSemaphoresAsync, 4.3, not_built)]
     fn interop(_: Call) -> Result<()> {
         lacking("graphics interop or external resources")
-    }
-
-    #[export(hipIpcCloseMemHandle, 4.2, not_built)]
-    #[export(hipIpcGetEventHandle, 4.2, not_built)]
-    #[export(hipIpcGetMemHandle, 4.2, not_built)]
-    #[export(hipIpcOpenEventHandle, 4.2, not_built)]
-    #[export(hipIpcOpenMemHandle, 4.2, not_built)]
-    #[export(hipMemExportToShareableHandle, 5.1, not_built)]
-    #[export(hipMemGetHandleForAddressRange, 6.5, not_built)]
-    #[export(hipMemImportFromShareableHandle, 5.1, not_built)]
-    #[export(hipMemPoolExportPointer, 5.1, not_built)]
-    #[export(hipMemPoolExportToShareableHandle, 5.1, not_built)]
-    #[export(hipMemPoolImportFromShareableHandle, 5.1, not_built)]
-    #[export(hipMemPoolImportPointer, 5.1, not_built)]
-    fn sharing(_: Call) -> Result<()> {
-        lacking("sharing between processes")
-    }
-
-    #[export(hipMemAddressFree, 5.1, not_built)]
-    #[export(hipMemAddressReserve, 5.1, not_built)]
-    #[export(hipMemCreate, 5.1, not_built)]
-    #[export(hipMemGetAccess, 5.1, not_built)]
-    #[export(hipMemGetAllocationGranularity, 5.1, not_built)]
-    #[export(hipMemGetAllocationPropertiesFromHandle, 5.1, not_built)]
-    #[export(hipMemMap, 5.1, not_built)]
-    #[export(hipMemRelease, 5.1, not_built)]
-    #[export(hipMemRetainAllocationHandle, 5.1, not_built)]
-    #[export(hipMemSetAccess, 5.1, not_built)]
-    #[export(hipMemUnmap, 5.1, not_built)]
-    fn virtual_memory(_: Call) -> Result<()> {
-        lacking("virtual memory management")
     }
 
     #[export(hipLinkAddData, 6.4, not_built)]

@@ -25,8 +25,12 @@ pub fn device_of(call: Call, properties: &hipMemPoolProps) -> Result<&'static De
     device_at(call, properties.location, properties.allocType)
 }
 
-fn device_at(call: Call, location: hipMemLocation, kind: u32) -> Result<&'static Device> {
+pub fn device_at(call: Call, location: hipMemLocation, kind: u32) -> Result<&'static Device> {
     require!(kind == PINNED, InvalidValue, "the type of allocation must be hipMemAllocationTypePinned");
+    device_in(call, location)
+}
+
+pub fn device_in(call: Call, location: hipMemLocation) -> Result<&'static Device> {
     device(call, ordinal(location)?)
 }
 
@@ -61,11 +65,12 @@ exports!(
         memory::free_async(pointer, &call.stream(stream)?)
     }
 
-    #[export(hipMemPoolCreate, 5.1, limited("pools cannot be shared between processes"))]
+    #[export(hipMemPoolCreate, 5.1)]
     fn create(call: Call, pool: Out<Handle<Pool>>, properties: In<hipMemPoolProps>) -> Result<()> {
         let properties = properties.get()?;
         let most_bytes = if call.abi == Abi::V5 { 0 } else { properties.maxSize };
-        pool.set_with(|| Ok(Pool::create(device_of(call, &properties)?, most_bytes)))
+        let exportable = properties.handleTypes == super::mapped::DESCRIPTOR;
+        pool.set_with(|| Ok(Pool::create(device_of(call, &properties)?, most_bytes, exportable)))
     }
 
     #[export(hipMemPoolDestroy, 5.1)]
@@ -138,7 +143,7 @@ exports!(
 
     #[export(hipMemPoolGetAccess, 5.1)]
     fn access(call: Call, flags: Out<u32>, pool: Handle<Pool>, location: In<hipMemLocation>) -> Result<()> {
-        let (pool, device) = (pool.get()?, device(call, ordinal(location.get()?)?)?);
+        let (pool, device) = (pool.get()?, device_in(call, location.get()?)?);
         flags.set(if device == pool.device() { READ_WRITE } else { pool.access(device).unwrap_or(0) })
     }
 

@@ -68,6 +68,8 @@ fn describe(call: Call, ordinal: i32) -> Result<hipDeviceProp_tR0600> {
         managedMemory: 1,
         concurrentManagedAccess: 1,
         memoryPoolsSupported: 1,
+        memoryPoolSupportedHandleTypes: device.paging().is_ok().into(),
+        ipcEventSupported: 1,
         hostNativeAtomicSupported: facts.host_atomics.into(),
         canUseHostPointerForRegisteredMem: shared,
         directManagedMemAccessFromHost: shared,
@@ -173,6 +175,8 @@ fn attribute_value(call: Call, attribute: u32, ordinal: i32) -> Result<i32> {
         85 => device.unifiedAddressing,
         87 => device.warpSize,
         88 => device.memoryPoolsSupported,
+        // Virtual memory management, then the type of handle that is a descriptor.
+        89 | 91 => device.memoryPoolSupportedHandleTypes as i32,
         90 => device.hostRegisterSupported,
         10000 => device.clockInstructionRate,
         10002 => size(device.maxSharedMemoryPerMultiProcessor),
@@ -187,8 +191,8 @@ fn attribute_value(call: Call, attribute: u32, ordinal: i32) -> Result<i32> {
         92 if call.abi >= Abi::V7 => call.device(ordinal)?.numa_node() as i32,
         // The chip; DMA-BUF, RDMA and fabric handles; expert scheduling and prefetch regions.
         93..=95 | 10020..=10022 if call.abi >= Abi::V7 => 0,
-        // What no device has: ECC, virtual memory management and the like.
-        0..=63 | 65..=85 | 89 | 91 | 10012 => 0,
+        // What no device has: ECC and the like.
+        0..=63 | 65..=85 | 10012 => 0,
         _ => return unknown("device attribute", attribute),
     })
 }

@@ -23,6 +23,14 @@ structures!(
         pub flags: u32,
     }
 
+    pub struct hipMemAllocationProp {
+        pub r#type: u32,
+        pub requestedHandleType: u32,
+        pub location: hipMemLocation,
+        pub win32HandleMetaData: Address,
+        pub allocFlags: u32,
+    }
+
     pub struct hipMemPoolProps {
         pub allocType: u32,
         pub handleTypes: u32,

@@ -1,5 +1,6 @@
 //! Turns a kernel's stray access into an error. Every other signal goes where it would have gone without anyhip.
 
+mod moving;
 mod unwind;
 
 use std::{
@@ -12,6 +13,7 @@ use anyhip_device::Address;
 use libc::{SA_ONSTACK, SA_RESETHAND, SA_SIGINFO, SIG_DFL, SIG_IGN, SIGBUS, SIGSEGV, sigaction, siginfo_t};
 use parking_lot::Mutex;
 
+pub use self::moving::holding_writers;
 use self::unwind::Landing;
 
 const SIGNALS: [c_int; 2] = [SIGSEGV, SIGBUS];
@@ -95,6 +97,9 @@ extern "C" fn handle<const GENERATION: usize>(signal: c_int, info: *mut siginfo_
     unsafe {
         // A process that sends a signal gives it a code of zero or less.
         let is_fault = !info.is_null() && (*info).si_code > 0;
+        if is_fault && signal == SIGSEGV && moving::may_retry(Address::of((*info).si_addr()).0) {
+            return;
+        }
         if let Some(guard) = libc::pthread_getspecific(*GUARD).cast::<Guard>().as_mut().filter(|_| is_fault) {
             guard.outcome = Err(((*info).si_code != libc::SI_KERNEL).then(|| Address::of((*info).si_addr())));
             return guard.landing.resume_at(&mut *context.cast());

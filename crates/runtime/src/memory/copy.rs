@@ -1,6 +1,6 @@
 //! Copies. The pointers decide the route, whatever direction the program names.
 
-use anyhip_device::{Address, Extent, MemoryKind, Region, Transfer};
+use anyhip_device::{Access, Address, Extent, MemoryKind, Region, Transfer};
 
 use super::place::{Checked, Place, flatten};
 use crate::work::Work;
@@ -30,7 +30,8 @@ pub struct Copy {
 impl Copy {
     /// An empty copy is valid whatever its pointers.
     pub fn new(to: Place, from: Place, extent: Extent, direction: Direction) -> Result<Self> {
-        let ends = if extent.is_empty() { None } else { Some([to.check(extent)?, from.check(extent)?]) };
+        let check = || -> Result<_> { Ok([to.check(extent, Access::ReadWrite)?, from.check(extent, Access::Read)?]) };
+        let ends = if extent.is_empty() { None } else { Some(check()?) };
         let host_only = ends.is_some_and(|ends| ends.iter().all(|end| end.allocation.is_none()));
         let may_be_host_only = matches!(direction, Direction::HostToHost | Direction::Inferred);
         require!(

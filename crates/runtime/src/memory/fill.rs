@@ -1,6 +1,6 @@
 //! Fills.
 
-use anyhip_device::{Address, Command, Extent, MemoryKind, Pattern, Region};
+use anyhip_device::{Access, Address, Command, Extent, MemoryKind, Pattern, Region};
 
 use super::Allocation;
 use super::place::{Place, flatten};
@@ -25,7 +25,8 @@ impl Fill {
         }
         // A single row needs no pitch.
         let place = if extent.is_linear() { Place { pitch: extent.width, ..to } } else { to };
-        let checked = place.check(extent).map_err(|error| error.with_status(Status::InvalidValue))?;
+        let checked =
+            place.check(extent, Access::ReadWrite).map_err(|error| error.with_status(Status::InvalidValue))?;
         let unknown = || Status::InvalidValue.because(format_args!("{} is not memory that HIP knows", to.base));
         Ok(Self { to, extent, pattern, target: Some((checked.region, checked.allocation.ok_or_else(unknown)?)) })
     }

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhip_device::{Address, Device, MemoryKind};
 use parking_lot::Mutex;
 
+use crate::ipc::Export;
 use crate::{Result, limits};
 
 /// Blocks up to this size share slabs. A larger one has a slab to itself, so a small block never pins a large slab.
@@ -16,10 +18,15 @@ const SLAB_GRANULE: u64 = 64 << 10;
 const PAGE_BYTES: u64 = 4 << 10;
 /// Idle slabs may take this fraction of the device's memory.
 const IDLE_SHARE: u64 = 16;
+/// Giving small blocks pages of their own may waste this fraction of the device's memory.
+const PADDING_SHARE: u64 = 256;
 
 pub struct Heap {
     backend: Arc<dyn Device>,
     kind: MemoryKind,
+    /// The least that the back end can share with another process. It is asked only for multiples of this.
+    page_bytes: u64,
+    padding: AtomicU64,
     /// Never held while the back end is called: freeing may wait for a kernel, which may be waiting to allocate.
     state: Mutex<State>,
 }
@@ -28,6 +35,9 @@ pub struct Heap {
 pub struct Block {
     heap: &'static Heap,
     span: Span,
+    /// Its part of the heap's padding.
+    padding: u64,
+    pub export: Option<Arc<Export>>,
 }
 
 impl Block {
@@ -38,10 +48,22 @@ impl Block {
     pub fn bytes(&self) -> u64 {
         self.span.bytes
     }
+
+    /// The size of the pages that it lies in, unless another block may lie in them too.
+    pub fn own_pages(&self) -> Option<u64> {
+        let Span { bytes, address } = self.span;
+        let pages = self.heap.whole_pages(bytes);
+        ((bytes > SMALL_BYTES || bytes == pages) && address.0.is_multiple_of(self.heap.page_bytes)).then_some(pages)
+    }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
+        self.heap.padding.fetch_sub(self.padding, Relaxed);
+        // Another process may still have a shared slab mapped, and must not see what the next block puts there.
+        if self.export.take().is_some() && self.span.bytes > SMALL_BYTES {
+            return self.heap.give_back(self.span);
+        }
         self.heap.state.lock().free(self.span);
         self.heap.trim_to(self.heap.backend.description().memory_bytes / IDLE_SHARE);
     }
@@ -63,7 +85,26 @@ fn block_size(bytes: u64) -> u64 {
 
 impl Heap {
     pub fn new(backend: Arc<dyn Device>, kind: MemoryKind) -> Self {
-        Self { backend, kind, state: Mutex::default() }
+        let paging = backend.paging().filter(|_| kind == MemoryKind::Device);
+        let page_bytes = paging.map_or(1, |paging| paging.page_bytes());
+        Self { backend, kind, page_bytes, padding: AtomicU64::new(0), state: Mutex::default() }
+    }
+
+    pub fn whole_pages(&self, bytes: u64) -> u64 {
+        bytes.next_multiple_of(self.page_bytes)
+    }
+
+    /// For memory that the program may later export. It has pages of its own, until that would waste too much.
+    pub fn allocate_apart(&'static self, bytes: u64) -> Result<Block> {
+        let (packed, most) = (block_size(bytes), self.backend.description().memory_bytes / PADDING_SHARE);
+        let padding = self.whole_pages(packed) - packed;
+        if packed > SMALL_BYTES || self.padding.load(Relaxed) + padding > most {
+            return self.allocate(packed);
+        }
+        let mut block = self.allocate(packed + padding)?;
+        self.padding.fetch_add(padding, Relaxed);
+        block.padding = padding;
+        Ok(block)
     }
 
     pub fn allocate(&'static self, bytes: u64) -> Result<Block> {
@@ -73,11 +114,11 @@ impl Heap {
             Some(span) => span,
             None => {
                 let slab_bytes = if bytes <= SMALL_BYTES { SHARED_SLAB_BYTES } else { bytes };
-                let slab = Span { bytes: slab_bytes, address: self.backend.allocate(self.kind, slab_bytes)? };
-                self.state.lock().allocate_from(slab, bytes)
+                let address = self.backend.allocate(self.kind, self.whole_pages(slab_bytes))?;
+                self.state.lock().allocate_from(Span { bytes: slab_bytes, address }, bytes)
             }
         };
-        Ok(Block { heap: self, span })
+        Ok(Block { heap: self, span, padding: 0, export: None })
     }
 
     pub fn idle_slab_bytes(&self) -> u64 {
@@ -92,8 +133,12 @@ impl Heap {
     fn trim_to(&self, idle_bytes: u64) {
         let next = || self.state.lock().take_idle_beyond(idle_bytes);
         while let Some(slab) = next() {
-            self.backend.free(self.kind, slab.address, slab.bytes);
+            self.give_back(slab);
         }
+    }
+
+    fn give_back(&self, slab: Span) {
+        self.backend.free(self.kind, slab.address, self.whole_pages(slab.bytes));
     }
 }
 

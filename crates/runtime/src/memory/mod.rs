@@ -5,15 +5,16 @@ mod array;
 mod copy;
 mod fill;
 mod heap;
+pub mod mapped;
 mod place;
 mod pool;
 mod reservation;
 mod run;
-mod table;
+pub(crate) mod table;
 
 use std::sync::Arc;
 
-use anyhip_device::{Address, MemoryKind, MemoryUsage};
+use anyhip_device::{Address, Command, Extent, MemoryKind, MemoryUsage, Pattern, Region};
 
 pub use advice::{Advice, Hints, Location, advise, check_range, hints};
 pub use array::{Array, ArrayShape, Channel, Mipmap, Texel};
@@ -27,15 +28,19 @@ pub use run::Run;
 pub use table::{Allocation, Origin, find, set_synchronous};
 pub(crate) use table::{Backing, Listed};
 
-use crate::stream::Stream;
+use crate::stream::{Point, Stream};
 use crate::work::Work;
 use crate::{Device, Result, Runtime, Status, ensure, limits, require};
 
-/// Memory from a device's heap. Idle memory is given back before it fails.
+/// Memory from a device's heap.
 pub(crate) fn block(device: &'static Device, kind: MemoryKind, bytes: u64) -> Result<Block> {
     ensure(bytes < limits::ALLOCATION_BYTES, Status::OutOfMemory)?;
-    let heap = provider(device, kind).heap(kind);
-    heap.allocate(bytes).or_else(|error| {
+    reclaiming(|| provider(device, kind).heap(kind).allocate(bytes))
+}
+
+/// Idle memory is given back before `obtain` fails.
+fn reclaiming<T>(obtain: impl Fn() -> Result<T>) -> Result<T> {
+    obtain().or_else(|error| {
         if error.status != Status::OutOfMemory {
             return Err(error);
         }
@@ -44,8 +49,15 @@ pub(crate) fn block(device: &'static Device, kind: MemoryKind, bytes: u64) -> Re
             device.pools.release_all();
             device.heaps().iter().for_each(Heap::trim);
         }
-        heap.allocate(bytes)
+        obtain()
     })
+}
+
+/// Zeroes memory now, whatever the program has queued.
+pub(crate) fn clear(device: &'static Device, kind: MemoryKind, address: Address, bytes: u64) -> Result<()> {
+    let (to, extent) = (Region::linear(address, bytes, Some(kind)), Extent::linear(bytes));
+    let fill = Command::Fill(anyhip_device::Fill { to, extent, pattern: Pattern::U8(0) });
+    if bytes == 0 { Ok(()) } else { device.setup_stream()?.run(&fill) }
 }
 
 fn provider(device: &'static Device, kind: MemoryKind) -> &'static Device {
@@ -58,7 +70,8 @@ pub fn allocate(device: &'static Device, kind: MemoryKind, bytes: u64, flags: u3
         return Ok(Address::NULL);
     }
     device.activate();
-    let block = block(device, kind, bytes)?;
+    ensure(bytes < limits::ALLOCATION_BYTES, Status::OutOfMemory)?;
+    let block = reclaiming(|| provider(device, kind).heap(kind).allocate_apart(bytes))?;
     let allocation = Allocation { flags, ..Allocation::new(block.address(), bytes, kind, device, Origin::Allocated) };
     table::insert(allocation, Backing::Heap(block));
     Ok(allocation.base)
@@ -72,9 +85,11 @@ pub fn allocate_pitched(device: &'static Device, width: u64, rows: u64) -> Resul
 
 /// The allocation that `address` may free.
 fn freeable(address: Address) -> Result<Allocation> {
-    find(address).filter(|found| matches!(found.origin, Origin::Allocated | Origin::Graph)).ok_or_else(|| {
-        Status::InvalidValue.because(format_args!("{address} was not allocated by HIP, or is freed already"))
-    })
+    find(address)
+        .filter(|found| matches!(found.origin, Origin::Allocated | Origin::Graph | Origin::Imported))
+        .ok_or_else(|| {
+            Status::InvalidValue.because(format_args!("{address} was not allocated by HIP, or is freed already"))
+        })
 }
 
 /// Waits for the allocation's device and frees it, even if the device has faulted. Any address within it will do.
@@ -84,13 +99,25 @@ pub fn free(address: Address) -> Result<()> {
     }
     let allocation = freeable(address)?;
     let finished = allocation.device.wait_for_streams();
-    match table::take(&allocation)? {
-        Backing::Pool(pool, block) => pool.take_back(block, None),
-        Backing::Graph(reservation) => Reservation::free(&reservation, None)?,
-        Backing::Heap(block) => drop(block),
-        Backing::Borrowed => {}
+    let_go(&allocation).and(finished)
+}
+
+/// Frees an allocation that no work uses, or ends one [hold](table::hold) on it.
+pub(crate) fn let_go(allocation: &Allocation) -> Result<()> {
+    table::take(allocation)?.release(None)
+}
+
+impl Backing {
+    fn release(self, in_use_until: Option<Point>) -> Result<()> {
+        match self {
+            Self::Pool(pool, block) => {
+                pool.take_back(block, in_use_until);
+                Ok(())
+            }
+            Self::Graph(reservation) => Reservation::free(&reservation, in_use_until),
+            _held_until_done => in_use_until.map_or(Ok(()), |point| point.wait()),
+        }
     }
-    finished
 }
 
 /// Frees an allocation once the work before it in the stream is done.
@@ -101,14 +128,7 @@ pub fn free_async(address: Address, stream: &Arc<Stream>) -> Result<()> {
     }
     let allocation = freeable(address)?;
     stream.follow_null_stream_rules()?;
-    let end = stream.end();
-    match table::take(&allocation)? {
-        Backing::Pool(pool, block) => pool.take_back(block, Some(end)),
-        Backing::Graph(reservation) => Reservation::free(&reservation, Some(end))?,
-        Backing::Heap(_held_until_done) => end.wait()?,
-        Backing::Borrowed => {}
-    }
-    Ok(())
+    table::take(&allocation)?.release(Some(stream.end()))
 }
 
 /// The work of a graph node that frees what another node allocated.
@@ -122,12 +142,11 @@ pub fn free_node(address: Address) -> Result<Work<'static>> {
 /// For the reset of a device, which is idle.
 pub(crate) fn free_all(device: &'static Device) {
     for (allocation, backing) in table::take_all(device) {
-        match backing {
-            Backing::Pool(pool, block) => pool.take_back(block, None),
-            Backing::Graph(reservation) => drop(Reservation::free(&reservation, None)),
-            Backing::Heap(block) => drop(block),
-            Backing::Borrowed => allocation.unpin(),
+        if allocation.origin == Origin::Registered {
+            allocation.unpin();
         }
+        // Only a graph's memory that is not allocated at present can fail.
+        let _ = backing.release(None);
     }
     crate::texture::destroy_all(device);
     Array::forget_all(device);

@@ -1,8 +1,8 @@
 //! One end of a copy or a fill: as the program describes it, and as it is once checked.
 
-use anyhip_device::{Address, Extent, Region};
+use anyhip_device::{Access, Address, Extent, Region};
 
-use super::{Allocation, Array, find};
+use super::{Allocation, Array, Origin, find, mapped};
 use crate::{Handle, Result, Status, require};
 
 /// A box within pitched memory. Every form of copy and fill converts to this and back.
@@ -38,7 +38,7 @@ impl Place {
     }
 
     /// `extent` is not empty.
-    pub(super) fn check(&self, extent: Extent) -> Result<Checked> {
+    pub(super) fn check(&self, extent: Extent, needed: Access) -> Result<Checked> {
         let Self { base, position: [x, y, z], pitch, rows, .. } = *self;
         require!(!base.is_null(), InvalidValue, "the memory's pointer is null");
         let array = self.array.find();
@@ -63,8 +63,11 @@ impl Place {
             .filter(|&(start, bytes)| base.0.checked_add(start).and_then(|at| at.checked_add(bytes)).is_some())
             .ok_or_else(|| Status::InvalidValue.because("the sizes reach past the end of the address space"))?;
 
-        let (address, allocation) = (base + start, find(base));
-        if let Some(within) = &allocation {
+        let (address, mut allocation) = (base + start, find(base));
+        if allocation.map_or_else(|| mapped::is_reserved(base), |within| within.origin == Origin::Mapped) {
+            mapped::check_use(address, bytes, needed)?;
+            allocation = find(address);
+        } else if let Some(within) = &allocation {
             let (size, at) = (within.bytes, within.base);
             let inside = within.holds(address, bytes);
             require!(

@@ -20,6 +20,7 @@ pub struct Pool {
     device: &'static Device,
     /// Zero for no limit.
     most_bytes: u64,
+    exportable: bool,
     state: Mutex<State>,
 }
 
@@ -55,7 +56,7 @@ struct State {
 }
 
 impl Pool {
-    pub fn create(device: &'static Device, most_bytes: u64) -> Handle<Self> {
+    pub fn create(device: &'static Device, most_bytes: u64, exportable: bool) -> Handle<Self> {
         let state = State {
             freed: BTreeMap::new(),
             usage: Usage::default(),
@@ -63,7 +64,7 @@ impl Pool {
             reuse: [true; 3],
             access: BTreeMap::new(),
         };
-        let pool = Arc::new(Self { device, most_bytes, state: Mutex::new(state) });
+        let pool = Arc::new(Self { device, most_bytes, exportable, state: Mutex::new(state) });
         device.pools.all.lock().push(pool.clone());
         Handle::new(pool)
     }
@@ -83,6 +84,10 @@ impl Pool {
         self.device
     }
 
+    pub fn is_exportable(&self) -> bool {
+        self.exportable
+    }
+
     /// Gives memory that is ready for the work that `stream` gets next.
     pub fn allocate(self: &Arc<Self>, bytes: u64, stream: &Arc<Stream>) -> Result<Address> {
         if bytes == 0 {
@@ -92,8 +97,9 @@ impl Pool {
             return Ok(address);
         }
         ensure(bytes < limits::ALLOCATION_BYTES, Status::OutOfMemory)?;
-        let reused = self.state.lock().reuse(bytes, stream);
-        let block = reused.map_or_else(|| self.grow(bytes), Ok)?;
+        let room = if self.exportable { self.device.heap(MemoryKind::Device).whole_pages(bytes) } else { bytes };
+        let reused = self.state.lock().reuse(room, stream);
+        let block = reused.map_or_else(|| self.grow(room), Ok)?;
         let allocation = Allocation::new(block.address(), bytes, MemoryKind::Device, self.device, Origin::Allocated);
         let usage = &mut self.state.lock().usage;
         usage.used += block.bytes();
@@ -116,6 +122,13 @@ impl Pool {
     }
 
     pub(super) fn take_back(&self, block: Block, in_use_until: Option<Point>) {
+        // Only in a pool that is made for sharing may another process see a block's next use.
+        if block.export.is_some() && !self.exportable {
+            in_use_until.inspect(|point| drop(point.wait()));
+            let usage = &mut self.state.lock().usage;
+            (usage.used, usage.reserved) = (usage.used - block.bytes(), usage.reserved - block.bytes());
+            return;
+        }
         let idle = in_use_until.is_none();
         let mut state = self.state.lock();
         state.usage.used -= block.bytes();
@@ -227,7 +240,7 @@ pub struct Pools {
 
 impl Device {
     pub fn default_pool(&'static self) -> Handle<Pool> {
-        *self.pools.default.get_or_init(|| Pool::create(self, 0))
+        *self.pools.default.get_or_init(|| Pool::create(self, 0, false))
     }
 
     pub fn current_pool(&'static self) -> Handle<Pool> {

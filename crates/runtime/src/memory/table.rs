@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use anyhip_device::{Address, MemoryKind};
+use anyhip_device::{Address, Claim, MemoryKind};
 use parking_lot::{Mutex, RwLock};
 
 use super::advice::HintMap;
@@ -18,6 +18,10 @@ pub enum Origin {
     /// A module's image, a managed variable, a texture's descriptors, or what a kernel allocated.
     Module,
     Graph,
+    /// By virtual memory management.
+    Mapped,
+    /// From another process.
+    Imported,
 }
 
 #[derive(Clone, Copy)]
@@ -75,7 +79,12 @@ pub enum Backing {
     Pool(Arc<Pool>, Block),
     /// A graph's address stays listed, allocated or not, for as long as the graph lasts.
     Graph(Weak<Reservation>),
-    /// The program, or a module.
+    /// Another process, whose file has this key.
+    Import {
+        key: u64,
+        _claim: Claim,
+    },
+    /// The program, a module, a mapping, or another holder.
     Borrowed,
 }
 
@@ -83,6 +92,8 @@ struct Entry {
     allocation: Allocation,
     backing: Backing,
     hints: HintMap,
+    /// How many frees it takes beyond the one that ends it.
+    holders: u64,
 }
 
 /// A backing is never dropped under this lock: giving memory back may wait for a device.
@@ -100,24 +111,66 @@ pub fn find_overlap(address: Address, bytes: u64) -> Option<Allocation> {
 }
 
 pub fn insert(allocation: Allocation, backing: Backing) {
-    let _replaced = TABLE.write().insert(allocation.base, Entry { allocation, backing, hints: HintMap::default() });
+    let entry = Entry { allocation, backing, hints: HintMap::default(), holders: 0 };
+    let _replaced = TABLE.write().insert(allocation.base, entry);
+}
+
+impl Entry {
+    fn hold(&mut self) -> Allocation {
+        self.holders += 1;
+        self.allocation
+    }
+}
+
+/// Makes the allocation that holds an address last for one more [`take`], if it `suits`.
+pub fn hold(address: Address, suits: impl FnOnce(&Allocation) -> bool) -> Option<Allocation> {
+    let mut table = TABLE.write();
+    let (_, entry) = table.range_mut(..=address).next_back()?;
+    (entry.allocation.holds(address, 1) && suits(&entry.allocation)).then(|| entry.hold())
+}
+
+/// As [`hold`], for what another process has exported.
+pub fn hold_import(wanted: u64) -> Option<Allocation> {
+    let is_wanted = |entry: &&mut Entry| matches!(entry.backing, Backing::Import { key, .. } if key == wanted);
+    TABLE.write().values_mut().find(is_wanted).map(Entry::hold)
+}
+
+fn freed(allocation: &Allocation) -> crate::Error {
+    Status::InvalidValue.because(format_args!("{} is freed already", allocation.base))
+}
+
+pub fn with_block<T>(allocation: &Allocation, action: impl FnOnce(&mut Block) -> T) -> Result<T> {
+    match TABLE.write().get_mut(&allocation.base).filter(|entry| entry.allocation.id == allocation.id) {
+        Some(Entry { backing: Backing::Heap(block) | Backing::Pool(_, block), .. }) => Ok(action(block)),
+        _ => Err(freed(allocation)),
+    }
 }
 
 /// Takes the right to free an allocation, which another thread may have taken since it was found.
 pub fn take(allocation: &Allocation) -> Result<Backing> {
     let mut table = TABLE.write();
-    let taken = match table.get(&allocation.base).filter(|entry| entry.allocation.id == allocation.id) {
+    let taken = match table.get_mut(&allocation.base).filter(|entry| entry.allocation.id == allocation.id) {
+        Some(Entry { holders: holders @ 1.., .. }) => {
+            *holders -= 1;
+            Some(Backing::Borrowed)
+        }
         Some(Entry { backing: Backing::Graph(reservation), .. }) => Some(Backing::Graph(reservation.clone())),
         Some(_) => table.remove(&allocation.base).map(|entry| entry.backing),
         None => None,
     };
-    taken.ok_or_else(|| Status::InvalidValue.because(format_args!("{} is freed already", allocation.base)))
+    taken.ok_or_else(|| freed(allocation))
 }
 
 /// Takes all that the program allocated or registered on a device.
 pub fn take_all(device: &Device) -> Vec<(Allocation, Backing)> {
-    let theirs = |allocation: &Allocation| allocation.device == device && allocation.origin != Origin::Module;
-    let found: Vec<_> = TABLE.read().values().map(|entry| entry.allocation).filter(theirs).collect();
+    let theirs = |entry: &mut Entry| {
+        let Allocation { device: owner, origin, .. } = entry.allocation;
+        (owner == device && !matches!(origin, Origin::Module | Origin::Mapped)).then(|| {
+            entry.holders = 0;
+            entry.allocation
+        })
+    };
+    let found: Vec<_> = TABLE.write().values_mut().filter_map(theirs).collect();
     found.into_iter().filter_map(|allocation| Some((allocation, take(&allocation).ok()?))).collect()
 }
 

@@ -7,7 +7,7 @@ mod server;
 use std::sync::OnceLock;
 
 use anyhip_code_object::{Hidden, Kernel};
-use anyhip_device::{Command, Extent, MemoryKind, Pattern, Region};
+use anyhip_device::MemoryKind;
 use parking_lot::Mutex;
 
 use crate::memory::{self, Block};
@@ -91,8 +91,5 @@ impl Services {
 }
 
 pub fn clear(device: &'static Device, block: &Block, kind: MemoryKind) -> Result<()> {
-    let (address, bytes) = (block.address(), block.bytes());
-    let to = Region::linear(address, bytes, Some(kind));
-    let fill = anyhip_device::Fill { to, extent: Extent::linear(bytes), pattern: Pattern::U32(0) };
-    device.setup_stream()?.run(&Command::Fill(fill))
+    memory::clear(device, kind, block.address(), block.bytes())
 }

@@ -101,6 +101,10 @@ mod tests {
     struct Echo;
 
     impl Host for Echo {
+        fn map(&self, _: &std::fs::File) -> std::io::Result<crate::SharedWords> {
+            Err(std::io::ErrorKind::Unsupported.into())
+        }
+
         fn started(&self) {}
 
         fn format(&self, specification: &CStr, value: Conversion<'_>, text: &mut Vec<u8>) {

@@ -50,7 +50,7 @@ impl Stream {
                 self.issue(&Command::HostCall(call.clone()), false)
             }
             Work::Record(_, event) => event.mark(self),
-            Work::Wait(_, event) => event.point()?.map_or(Ok(()), |point| self.wait_for(&point)),
+            Work::Wait(_, event) => event.await_in(self),
             Work::Allocate(memory, _) => {
                 memory.set_allocated(true);
                 Ok(())

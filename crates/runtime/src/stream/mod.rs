@@ -230,6 +230,11 @@ impl Stream {
         Ok(Point { tick: self.submit(&Command::Mark(timestamp))?, stream: self.clone() })
     }
 
+    /// Has the host do something of the runtime's own in this stream's order.
+    pub(crate) fn call(self: &Arc<Self>, action: impl Fn() + Send + Sync + 'static) -> Result<()> {
+        self.submit(&Command::HostCall(Arc::new(action))).map(drop)
+    }
+
     /// The point after all that has been submitted.
     pub(crate) fn end(self: &Arc<Self>) -> Point {
         Point { stream: self.clone(), tick: self.last_tick() }
