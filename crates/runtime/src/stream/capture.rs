@@ -90,6 +90,8 @@ pub struct Membership {
     position: Mutex<Option<Position>>,
     /// Spares streams that are not capturing the lock.
     active: AtomicBool,
+    /// A capture that began after this is set could never be ended.
+    destroyed: AtomicBool,
 }
 
 impl Membership {
@@ -102,6 +104,10 @@ impl Membership {
         *position = None;
         self.active.store(false, Release);
     }
+}
+
+fn not_capturing() -> Error {
+    Status::IllegalState.because("the stream is not being captured")
 }
 
 /// Fails a call that is not in stream order, and the captures with it, if the thread's mode forbids it.
@@ -134,6 +140,7 @@ impl Stream {
         }
         let mut position = self.capture.position.lock();
         require!(position.is_none(), IllegalState, "the stream is already being captured");
+        require!(!self.capture.destroyed.load(Relaxed), ContextIsDestroyed, "the stream has been destroyed");
         let (graph, nodes) = into.unwrap_or_else(|| (Graph::create(), &[]));
         let capture = Arc::new(Capture {
             id: NEXT_ID.fetch_add(1, Relaxed),
@@ -155,13 +162,12 @@ impl Stream {
 
     /// Whatever the outcome, a capture that this stream and thread may end is over, and its streams work again.
     pub fn end_capture(&self) -> Result<Handle<Graph>> {
-        let position =
-            self.capture.get().ok_or_else(|| Status::IllegalState.because("the stream is not being captured"))?;
+        let position = self.capture.get().ok_or_else(not_capturing)?;
         let capture = &position.capture;
         require!(capture.origin == self.id, StreamCaptureUnmatched, "the capture began on another stream");
         let may_end = capture.mode == CaptureMode::Relaxed || capture.thread == thread::id();
         require!(may_end, StreamCaptureWrongThread, "the capture began on another thread");
-        let tails = capture.finish();
+        let tails = capture.finish().ok_or_else(not_capturing)?;
         let outcome = position.check().and_then(|()| {
             let joined = capture.graph.get()?.all_lead_to(&tails, &position.nodes);
             require!(joined, StreamCaptureUnjoined, "a stream that joined the capture has work that is not waited for");
@@ -172,8 +178,11 @@ impl Stream {
 
     /// The stream is being destroyed. If the capture began on it, that is the end of the capture.
     pub(super) fn leave_capture(self: &Arc<Self>) {
-        if let Some(Position { capture, .. }) = self.capture.get().filter(|at| at.capture.origin == self.id) {
-            capture.finish();
+        self.capture.destroyed.store(true, Relaxed);
+        let position = self.capture.position.lock().clone();
+        if let Some(Position { capture, .. }) = position.filter(|at| at.capture.origin == self.id)
+            && capture.finish().is_some()
+        {
             capture.discard_graph();
         }
     }
@@ -197,8 +206,7 @@ impl Stream {
     /// Adds to, or replaces, what the next captured node will depend on.
     pub fn update_capture_dependencies(&self, nodes: &[Handle<Node>], replace: bool) -> Result<()> {
         let mut position = self.capture.position.lock();
-        let position =
-            position.as_mut().ok_or_else(|| Status::IllegalState.because("the stream is not being captured"))?;
+        let position = position.as_mut().ok_or_else(not_capturing)?;
         position.capture.graph.get()?.check_members(nodes)?;
         if replace {
             position.nodes = Arc::new([]);
@@ -267,20 +275,20 @@ impl Stream {
 }
 
 impl Capture {
-    /// Releases the streams, and gives the last nodes of all of them.
-    fn finish(&self) -> Vec<Handle<Node>> {
+    /// Releases the streams, and gives the last nodes of all of them. `None` if another thread has done so first.
+    fn finish(&self) -> Option<Vec<Handle<Node>>> {
         {
             let mut captures = CAPTURES.lock();
             captures.retain(|capture| capture.id != self.id);
             ANY_CAPTURE.store(!captures.is_empty(), Release);
         }
-        let streams = std::mem::take(&mut *self.streams.lock());
+        let streams = Some(std::mem::take(&mut *self.streams.lock())).filter(|streams| !streams.is_empty())?;
         let mut tails = Vec::new();
         for stream in streams {
             tails.extend(stream.capture.get().iter().flat_map(|position| position.nodes.iter()));
             stream.capture.clear();
         }
-        tails
+        Some(tails)
     }
 
     fn discard_graph(&self) {
