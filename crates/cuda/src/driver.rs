@@ -174,6 +174,27 @@ pub struct FillNode {
 /// The `CUgraphEdgeData` by which a kernel may start once the one before it has said `launch_dependents`.
 pub const PROGRAMMATIC_EDGE: [u8; 8] = [1, 0, 1, 0, 0, 0, 0, 0];
 
+/// `CUlaunchAttribute`.
+#[repr(C)]
+pub struct LaunchAttribute {
+    id: u64,
+    value: [u64; 8],
+}
+
+/// Does for a launch in a stream what [`PROGRAMMATIC_EDGE`] does in a graph.
+pub static PROGRAMMATIC_LAUNCH: LaunchAttribute = LaunchAttribute { id: 6, value: [1, 0, 0, 0, 0, 0, 0, 0] };
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub struct LaunchConfiguration {
+    pub blocks: [c_uint; 3],
+    pub threads: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub stream: CuStream,
+    pub attributes: *const LaunchAttribute,
+    pub attribute_count: c_uint,
+}
+
 /// A call that did not return `CUDA_SUCCESS`.
 #[derive(Clone, Copy, Debug)]
 pub struct Failure {
@@ -324,9 +345,8 @@ functions! {
     cuFuncGetAttribute(value: *mut c_int, attribute: FunctionAttribute, function: CuFunction);
     cuFuncSetAttribute(function: CuFunction, attribute: FunctionAttribute, value: c_int);
     cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: *mut c_int, function: CuFunction, threads: c_int, shared: usize);
-    cuLaunchKernel(
-        function: CuFunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
-        block_z: c_uint, shared: c_uint, stream: CuStream, parameters: *mut *mut u8, extra: *mut *mut c_void
+    cuLaunchKernelEx(
+        configuration: *const LaunchConfiguration, function: CuFunction, parameters: *mut *mut u8, extra: *mut *mut c_void
     );
     cuLaunchCooperativeKernel(
         function: CuFunction, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,

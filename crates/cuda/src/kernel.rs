@@ -23,7 +23,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::{
-    driver::{CuFunction, CuStream, Driver, Outcome, output},
+    driver::{CuFunction, CuStream, Driver, LaunchConfiguration, Outcome, PROGRAMMATIC_LAUNCH, output},
     jit::{self, Loaded},
     module::Image,
 };
@@ -79,13 +79,17 @@ impl Translated {
         if launch.cooperative && !Self::is_one_grid(launch) {
             return Err(Error::Unsupported(self.about("has a cooperative grid with partial workgroups")));
         }
+        // A launch that may start early also costs the host a fifth less.
+        let (attributes, attribute_count) = (&raw const PROGRAMMATIC_LAUNCH, self.may_overlap(launch).into());
         // SAFETY: by the caller's word, and the driver copies the parameter before returning.
         self.for_each_grid(launch, dispatch_id, |driver, grid, parameter| unsafe {
-            let &Grid { function, blocks: [x, y, z], threads: [wide, high, _], shared_bytes: shared } = grid;
+            let &Grid { function, blocks, threads, shared_bytes } = grid;
             if launch.cooperative {
-                driver.cuLaunchCooperativeKernel(function, x, y, z, wide, high, 1, shared, stream, parameter)
+                let ([x, y, z], [wide, high, _]) = (blocks, threads);
+                driver.cuLaunchCooperativeKernel(function, x, y, z, wide, high, 1, shared_bytes, stream, parameter)
             } else {
-                driver.cuLaunchKernel(function, x, y, z, wide, high, 1, shared, stream, parameter, null_mut())
+                let shape = LaunchConfiguration { blocks, threads, shared_bytes, stream, attributes, attribute_count };
+                driver.cuLaunchKernelEx(&shape, function, parameter, null_mut())
             }
         })
     }

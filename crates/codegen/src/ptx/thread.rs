@@ -87,11 +87,12 @@ pub fn kernel(function: &Function, facts: &Facts, capability: u32, scale: Scale)
         thread.phis[phi] = thread.lanes_of(phi).map(|_| w.variable(Ty::of(function[phi].ty))).collect();
     }
     if scale == Scale::Small && capability >= OVERLAP_CAPABILITY {
-        // The successors of a kernel that may spin would take the room that its partner on another stream needs.
+        // Waiting comes first, so that only one successor at a time holds room on the GPU.
+        w.void_intrinsic("nvvm.griddepcontrol.wait", &[]);
+        // The successor of a kernel that may spin would take the room that its partner on another stream needs.
         if !function.contains(|op| op == Op::Yield) {
             w.void_intrinsic("nvvm.griddepcontrol.launch.dependents", &[]);
         }
-        w.void_intrinsic("nvvm.griddepcontrol.wait", &[]);
     }
     thread.start();
     let apart: FxHashSet<Block> = apart().collect();
