@@ -2,7 +2,7 @@
 
 use anyhip_ir::{
     Function, Op, Stage,
-    analysis::Independence,
+    analysis::{Independence, KnownBits},
     passes::{self, Facts},
 };
 
@@ -67,6 +67,60 @@ after:
 {after}
   return"
     )
+}
+
+#[test]
+fn a_lane_that_sits_out_a_loop_keeps_what_it_came_with() {
+    // The register is a sum of zero in the lanes that skip the loop, and a cursor in the others.
+    let sharing = |keeper: &str| {
+        optimised(&format!(
+            "  inside: bool = cmp.lt_u lane, n
+  first: b32 = select inside, out, 0
+  jump loop
+loop:
+  active: bool = phi entry: inside, loop: stays
+  cursor: b32 = phi entry: first, loop: moved
+  word: b32 = load.lds.4 active, cursor
+  next: b32 = add cursor, 128
+  moved: b32 = select {keeper}, next, cursor
+  more: bool = cmp.ne word, 0
+  stays: bool = and active, more
+  again: bool = any stays
+  branch again, loop, after
+after:
+  result: b32 = select inside, n, moved
+  store.lds.4 live, out, result
+  return"
+        ))
+    };
+    let kept = |function: Function| {
+        let result = function.values().filter(|&value| function[value].op == Op::Select).last().unwrap();
+        function.constant(function[result].args[2])
+    };
+    assert_eq!(kept(sharing("active")), Some(0));
+    assert_eq!(kept(sharing("live")), None);
+}
+
+#[test]
+fn a_counter_stays_within_its_loop_s_limit() {
+    let limit = |step: &str, test: &str| {
+        let function = parsed(&format!(
+            "  jump loop
+loop:
+  count: b32 = phi entry: 4, loop: next
+  next: b32 = {step}
+  again: bool = {test}
+  branch again, loop, after
+after:
+  return"
+        ));
+        let phi = function.values().find(|&value| function[value].op == Op::Phi).unwrap();
+        KnownBits::new(&function, &[]).get(phi).max
+    };
+    assert_eq!(limit("add count, 4", "cmp.ne next, 64"), 60);
+    assert_eq!(limit("shl count, 1", "cmp.lt_u count, 64"), 64);
+    assert_eq!(limit("add count, 4", "cmp.ne next, 63"), 0xffff_fffc);
+    assert_eq!(limit("add count, 4", "cmp.ne next, n"), 0xffff_fffc);
 }
 
 #[test]
