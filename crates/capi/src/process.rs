@@ -58,6 +58,15 @@ impl Drop for MappedWords {
     }
 }
 
+/// Whether every page of a range is in the process's address space.
+pub fn is_mapped(address: Address, bytes: u64) -> bool {
+    // SAFETY: neither call touches memory. Linux answers `MS_ASYNC` by looking for holes, and does nothing else.
+    unsafe {
+        let before = address.0 % libc::sysconf(libc::_SC_PAGESIZE) as u64;
+        libc::msync(Address(address.0 - before).as_ptr(), bytes.saturating_add(before) as usize, libc::MS_ASYNC) == 0
+    }
+}
+
 impl Host for Process {
     fn started(&self) {
         // SAFETY: the library is never unloaded, so the handlers stay valid. Being registered after the drivers have

@@ -97,6 +97,13 @@ impl<T: Object> Handle<T> {
         self.find().ok_or_else(|| self.invalid())
     }
 
+    /// Whether it named an object once.
+    pub fn is_stale(self) -> bool {
+        let (index, generation) = (self.0 as u32, (self.0 >> GENERATION_SHIFT) as u32 % GENERATIONS);
+        Self::of(index, generation) == self
+            && T::table().slot(index).is_some_and(|slot| generation < slot.read().generation)
+    }
+
     /// Makes the handle stale.
     pub(crate) fn remove(self) -> Result<Arc<T>> {
         T::table().remove(self).ok_or_else(|| self.invalid())
@@ -114,9 +121,9 @@ impl<T: Object> Handle<T> {
     }
 
     fn invalid(self) -> Error {
-        let state = match self.0 >> KIND_SHIFT {
+        let state = match self {
             _ if self.is_null() => "is null",
-            kind if kind == T::KIND as u64 => "has been destroyed",
+            _ if self.is_stale() => "has been destroyed",
             _ => "was never created",
         };
         T::INVALID.because(format_args!("the {} {self:?} {state}", T::NAME))

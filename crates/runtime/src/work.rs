@@ -23,8 +23,7 @@ pub enum Work<'a> {
     // The rest occur only in graphs.
     Empty,
     Child(Arc<Owned<Graph>>),
-    /// With the size that was asked for.
-    Allocate(Arc<Reservation>, u64),
+    Allocate(Arc<Reservation>, AllocationRequest),
     Free(Arc<Reservation>),
 }
 
@@ -40,7 +39,7 @@ impl Work<'_> {
             Self::Wait(handle, event) => Work::Wait(handle, event),
             Self::Empty => Work::Empty,
             Self::Child(graph) => Work::Child(graph),
-            Self::Allocate(memory, bytes) => Work::Allocate(memory, bytes),
+            Self::Allocate(memory, request) => Work::Allocate(memory, request),
             Self::Free(memory) => Work::Free(memory),
         }
     }
@@ -59,6 +58,14 @@ impl Work<'_> {
             _ => device,
         }
     }
+}
+
+/// What a node that allocates was asked for.
+#[derive(Clone, Copy, Default)]
+pub struct AllocationRequest {
+    pub bytes: u64,
+    /// The program's list of the devices with access, and its length. It is given back, and never read again.
+    pub access: (Address, u64),
 }
 
 #[derive(Clone)]

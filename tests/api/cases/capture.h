@@ -96,6 +96,11 @@ CASE(hip_3876_a_threads_mode_says_which_captures_restrict_it) {
             FAILS(allocate_in(hipStreamCaptureModeGlobal), StreamCaptureUnsupported);
     });
     FAILS(hipStreamEndCapture(stream, &graph), StreamCaptureInvalidated);
+
+    OK(hipStreamBeginCapture(stream, hipStreamCaptureModeRelaxed));
+    on_new_thread([] { OK(hipDeviceSynchronize()); });
+    FAILS(hipDeviceSynchronize(), StreamCaptureUnsupported);
+    FAILS(hipStreamEndCapture(stream, &graph), StreamCaptureInvalidated);
 }
 
 CASE(captures_that_are_malformed) {
@@ -153,11 +158,13 @@ CASE(captured_allocations_share_memory_and_last_until_freed) {
     hipGraph_t graph = end_capture(stream);
     EQUAL(second, first);
 
-    hipGraphExec_t plain = instantiate(graph), freeing = instantiate(graph, hipGraphInstantiateFlagAutoFreeOnLaunch);
+    hipGraphExec_t plain = instantiate(graph);
     run(plain, stream);
     FAILS(hipGraphLaunch(plain, stream), InvalidValue);
+    OK(hipGraphExecDestroy(plain));
+    hipGraphExec_t freeing = instantiate(graph, hipGraphInstantiateFlagAutoFreeOnLaunch);
     run(freeing, stream);
-    OK(hipGraphExecDestroy(plain)), OK(hipGraphExecDestroy(freeing)), OK(hipGraphDestroy(graph));
+    OK(hipGraphExecDestroy(freeing)), OK(hipGraphDestroy(graph));
     EQUAL(*result, 4), EQUAL(fetch(second), 5);
     OK(hipFree(second));
     FAILS(hipFree(second), InvalidValue);

@@ -173,7 +173,7 @@ CASE(properties_agree_with_attributes) {
         EQUAL(attribute(hipDeviceAttributeComputeCapabilityMajor, device), 11);
         EQUAL(attribute(hipDeviceAttributeTexturePitchAlignment, device), 256);
         EQUAL(attribute(hipDeviceAttributeMemoryPoolsSupported, device), 1);
-        EQUAL(attribute(hipDeviceAttributeImageSupport, device), 0);
+        EQUAL(attribute(hipDeviceAttributeImageSupport, device), 1);
         TRUE(attribute(hipDeviceAttributeWallClockRate, device) > 0);
         TRUE(properties.arch.hasDoubles && properties.arch.has3dGrid && !properties.arch.hasFunnelShift);
         EQUAL(get(hipDeviceTotalMem, device), properties.totalGlobalMem);

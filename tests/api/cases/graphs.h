@@ -201,6 +201,66 @@ CASE(copy_and_fill_nodes_give_back_their_parameters) {
     FAILS(hipGraphMemsetNodeSetParams(copier, &fill), InvalidValue);
 }
 
+// stderr: a copy in an executable graph keeps its direction
+CASE(copy_nodes_are_checked_more_than_copies_in_streams) {
+    hipGraph_t graph = new_graph();
+    int *device = on_device(2), host = 0;
+    hipGraphNode_t node;
+    FAILS(hipGraphAddMemcpyNode1D(&node, graph, nullptr, 0, &host, device, 0, hipMemcpyDefault), InvalidValue);
+    FAILS(hipGraphAddMemcpyNode1D(&node, graph, nullptr, 0, &host, device, 4, hipMemcpyHostToDevice), InvalidValue);
+    node = get(hipGraphAddMemcpyNode1D, graph, nullptr, 0, &host, device, 4, hipMemcpyDeviceToHost);
+    FAILS(hipGraphMemcpyNodeSetParams1D(node, device, device, 4, hipMemcpyDefault), InvalidValue);
+    hipGraphExec_t executable = instantiate(graph);
+    auto set = [&](int* to, int* from, hipMemcpyKind kind) {
+        return hipGraphExecMemcpyNodeSetParams1D(executable, node, to, from, 4, kind);
+    };
+    FAILS(set(device, &host, hipMemcpyHostToDevice), InvalidValue), OK(set(&host, device + 1, hipMemcpyDeviceToHost));
+    FAILS(set(&host, device, hipMemcpyKind(77)), InvalidValue);
+    OK(hipGraphDestroyNode(node));
+    FAILS(set(&host, device, hipMemcpyDeviceToHost), InvalidValue);
+}
+
+CASE(b34_a_launch_returns_when_its_copies_within_the_host_or_to_pageable_memory_are_done) {
+    hipGraph_t graph = new_graph();
+    int *device = on_device(), *locked = pinned(2), host = 0;
+    hipGraphNode_t writer = add_append(graph, {}, device, 7);
+    get(hipGraphAddMemcpyNode1D, graph, &writer, 1, &host, device, 4, hipMemcpyDeviceToHost);
+    Gate(nullptr).open_soon();
+    OK(hipGraphLaunch(instantiate(graph), nullptr)), EQUAL(host, 7);
+    Gate(nullptr).open_soon();
+    append<<<1, 1>>>(locked, 8);
+    OK(hipMemcpyAsync(locked + 1, locked, 4, hipMemcpyHostToHost, nullptr)), EQUAL(locked[1], 8);
+}
+
+CASE(a_graph_that_allocates_has_one_executable_and_gives_back_its_parameters) {
+    hipGraph_t graph = new_graph();
+    hipMemAccessDesc access{{hipMemLocationTypeDevice, 0}, hipMemAccessFlagsProtReadWrite};
+    hipMemAllocNodeParams given{{hipMemAllocationTypePinned, {}, access.location}, &access, 1, 100}, kept;
+    OK(hipGraphMemAllocNodeGetParams(get(hipGraphAddMemAllocNode, graph, nullptr, 0, &given), &kept));
+    EQUAL(kept.accessDescs, &access), EQUAL(kept.accessDescCount, 1), EQUAL(kept.dptr, given.dptr);
+    hipGraphExec_t first = instantiate(graph), second;
+    FAILS(hipGraphInstantiateWithFlags(&second, graph, 0), NotSupported);
+    OK(hipGraphExecDestroy(first)), OK(hipGraphInstantiateWithFlags(&second, graph, 0));
+}
+
+CASE(a_kernel_nodes_attributes_are_checked_and_kept) {
+    hipGraphNode_t node = add_append(new_graph(), {}, on_device(), 1);
+    hipKernelNodeAttrValue given{}, kept;
+    auto keeps = [&](hipKernelNodeAttrID which) {
+        if (hipGraphKernelNodeSetAttribute(node, which, &given) != hipSuccess) return false;
+        OK(hipGraphKernelNodeGetAttribute(node, which, &kept));
+        return true;
+    };
+    auto takes_window = [&](hipAccessPolicyWindow window) {
+        return given.accessPolicyWindow = window, keeps(hipKernelNodeAttributeAccessPolicyWindow);
+    };
+    TRUE(takes_window({nullptr, hipAccessPropertyPersisting, 0.5f}) && kept.accessPolicyWindow.hitRatio == 0.5f);
+    TRUE(!takes_window({nullptr, {}, 1.5f}) && !takes_window({nullptr, {}, 0.5f, hipAccessPropertyPersisting}));
+    TRUE(!takes_window({nullptr, {}, 0.5f, {}, 64}));
+    given.cooperative = 2;
+    TRUE(keeps(hipKernelNodeAttributeCooperative)), EQUAL(kept.cooperative, 2);
+}
+
 CASE(a_user_object_lasts_until_the_last_launch_is_done) {
     int* number = pinned();
     hipGraph_t graph = new_graph();
@@ -214,7 +274,9 @@ CASE(a_user_object_lasts_until_the_last_launch_is_done) {
     OK(hipGraphLaunch(executable, nullptr));
     OK(hipGraphExecDestroy(executable));
     EQUAL(*number, 12);
-    FAILS(hipUserObjectRetain(object, 1), InvalidValue);
+    // As with AMD, counting references to it afterwards succeeds and does nothing.
+    OK(hipUserObjectRetain(object, 1)), OK(hipUserObjectRelease(object, 1)), EQUAL(*number, 12);
+    FAILS(hipUserObjectRetain((hipUserObject_t)number, 1), InvalidValue);
 }
 
 // env: AMD_LOG_LEVEL=3

@@ -102,6 +102,26 @@ CASE(managed_memory_is_shared_and_remembers_advice) {
     EQUAL(range(hipMemRangeAttributeLastPrefetchLocation, managed, 4096), 0);
     EQUAL(range(hipMemRangeAttributePreferredLocation, managed, 4096), hipInvalidDeviceId);
     FAILS(hipMemAdvise(managed, 4 * 4096, hipMemAdviseSetReadMostly, 0), InvalidValue);
+
+    int *device = on_device(), *host = pinned(), value;
+    FAILS(hipMemAdvise(device, 4, hipMemAdviseSetReadMostly, 0), InvalidValue);
+    FAILS(hipMemRangeGetAttribute(&value, 4, hipMemRangeAttributeReadMostly, host, 4), InvalidValue);
+    EQUAL(range(hipMemRangeAttributeCoherencyMode, device, 4), hipMemRangeCoherencyModeCoarseGrain);
+    EQUAL(range(hipMemRangeAttributeCoherencyMode, host, 4), hipMemRangeCoherencyModeFineGrain);
+}
+
+// stderr: the process does not have all
+CASE(b31_memory_that_the_process_lacks_cannot_be_registered) {
+    int word;
+    FAILS(hipHostRegister(&word, size_t(1) << 40, 0), InvalidValue);
+}
+
+CASE(an_attribute_that_a_pointer_lacks_does_not_stop_the_others) {
+    void* host = &host;
+    int device = -1;
+    hipPointer_attribute which[] = {HIP_POINTER_ATTRIBUTE_HOST_POINTER, HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    void* values[] = {&host, &device};
+    OK(hipDrvPointerGetAttributes(2, which, values, on_device())), EQUAL(host, nullptr), EQUAL(device, 0);
 }
 
 __device__ int counters[3] = {1, 2, 3};

@@ -70,6 +70,7 @@ exports!(
 
     #[export(hipDeviceSynchronize, 4.2, immediate)]
     fn synchronise(call: Call) -> Result<()> {
+        anyhip_runtime::stream::refuse_during_own_capture()?;
         call.current_device()?.synchronise()
     }
 

@@ -66,6 +66,8 @@ exports!(
             100 | 101 => Advice::CoarseGrained(advice == 100),
             _ => return unknown("advice", advice),
         };
+        let on_device = memory::find(pointer).is_some_and(|memory| memory.kind == MemoryKind::Device);
+        require!(!on_device, InvalidValue, "{pointer} is device memory, and not managed memory");
         memory::advise(pointer, bytes, advice)
     }
 
@@ -76,7 +78,7 @@ exports!(
 
     #[export(hipMemPrefetchAsync, 4.2, limited(HINT))]
     fn prefetch(call: Call, pointer: Address, bytes: u64, device: i32, stream: Handle<Stream>) -> Result<()> {
-        call.stream(stream)?;
+        memory::check_range(pointer, bytes).and(call.stream(stream))?;
         memory::advise(pointer, bytes, Advice::Prefetched(location(call, device)?))
     }
 
@@ -140,10 +142,16 @@ exports!(
         bytes: u64,
     ) -> Result<()> {
         const ACCESSED_BY: u32 = 3;
-        let hints = memory::hints(pointer, bytes)?;
+        const COHERENCY: u32 = 100;
         let fits =
             if attribute == ACCESSED_BY { value_bytes != 0 && value_bytes.is_multiple_of(4) } else { value_bytes == 4 };
         require!(fits, InvalidValue, "the attribute does not take {value_bytes} bytes");
+        if let (COHERENCY, Some((memory, _))) = (attribute, memory::check_range(pointer, bytes)?)
+            && memory.kind != MemoryKind::Managed
+        {
+            return value.set(super::memory::is_coarse_grained(&memory).into());
+        }
+        let hints = memory::hints(pointer, bytes)?;
         match attribute {
             1 => value.set(hints.read_mostly.into()),
             2 => value.set(ordinal(hints.preferred)),
@@ -151,8 +159,8 @@ exports!(
                 value.set_all((0..value_bytes as usize / 4).map(|at| ordinal(hints.accessed_by.get(at).copied())))
             }
             4 => value.set(ordinal(hints.prefetched)),
-            100 if hints.some_coarse_grained != hints.all_coarse_grained => value.set(2),
-            100 => value.set(hints.all_coarse_grained.into()),
+            COHERENCY if hints.some_coarse_grained != hints.all_coarse_grained => value.set(2),
+            COHERENCY => value.set(hints.all_coarse_grained.into()),
             _ => unknown("range attribute", attribute),
         }
     }

@@ -1,20 +1,34 @@
 //! Allocating, freeing and registering memory.
 
 use anyhip_device::MemoryKind;
-use anyhip_runtime::memory;
+use anyhip_runtime::memory::{self, Allocation, Origin};
 
 use super::prelude::*;
+use crate::process::is_mapped;
 
+const FINE_GRAINED: u32 = 1;
 const SIGNAL_MEMORY: u32 = 2;
+const UNCACHED: u32 = 3;
 const LAST_DEVICE_FLAG: u32 = 4;
+const NOT_COHERENT: u32 = 0x8000_0000;
 const COHERENT_AND_NOT: u32 = 0xc000_0000;
 const PORTABLE_MAPPED_WRITE_COMBINED: u64 = 0x7;
+const REGISTER_COARSE_GRAINED: u32 = 0x8;
 const REGISTER_FLAGS: u64 = 0xf;
 
 /// The result is null if the allocation fails.
 pub fn allocate(call: Call, pointer: Out<Address>, kind: MemoryKind, bytes: u64, flags: u32) -> Result<()> {
     pointer.set(Address::NULL)?;
     pointer.set(memory::allocate(call.current_device()?, kind, bytes, flags)?)
+}
+
+/// What the flags that it was made with ask for. Managed memory goes by advice instead.
+pub fn is_coarse_grained(memory: &Allocation) -> bool {
+    match (memory.kind, memory.origin) {
+        (MemoryKind::Device, _) => !matches!(memory.flags, FINE_GRAINED | UNCACHED),
+        (_, Origin::Registered) => memory.flags & REGISTER_COARSE_GRAINED != 0,
+        _ => memory.flags & NOT_COHERENT != 0,
+    }
 }
 
 exports!(
@@ -98,6 +112,7 @@ exports!(
     #[export(hipHostRegister, 4.2, immediate)]
     fn register(call: Call, pointer: Address, bytes: u64, flags: u32) -> Result<()> {
         check_flags(flags, REGISTER_FLAGS)?;
+        require!(is_mapped(pointer, bytes), InvalidValue, "the process does not have all {bytes} bytes at {pointer}");
         memory::register(call.current_device()?, pointer, bytes, flags)
     }
 

@@ -35,7 +35,7 @@ exports!(
     #[export(hipModuleLoad, 4.2)]
     #[export(hipLibraryLoadFromFile, 7.2, limited(ONE_DEVICE))]
     fn load_file(call: Call, module: Out<Handle<Module>>, path: Text) -> Result<()> {
-        let path = path.path()?;
+        let path = path.name().and(path.path())?;
         module.set_with(|| Module::load_file(call.current_device()?, path))
     }
 

@@ -31,10 +31,14 @@ exports!(
     #[export(hipImportExternalMemory, 4.3, not_built)]
     #[export(hipImportExternalSemaphore, 4.3, not_built)]
     #[export(hipMemGetHandleForAddressRange, 6.5, not_built)]
-    #[export(hipSignalExternalSemaphoresAsync, 4.3, not_built)]
-    #[export(hipWaitExternalSemaphoresAsync, 4.3, not_built)]
     fn interop(_: Call) -> Result<()> {
         lacking("graphics interop or external resources")
+    }
+
+    #[export(hipSignalExternalSemaphoresAsync, 4.3, not_built)]
+    #[export(hipWaitExternalSemaphoresAsync, 4.3, not_built)]
+    fn semaphores(call: Call, semaphores: In<Address>, parameters: In<u64>) -> Result<()> {
+        semaphores.get().and(parameters.get()).and(interop(call))
     }
 
     #[export(hipLinkAddData, 6.4, not_built)]

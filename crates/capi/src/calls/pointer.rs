@@ -79,6 +79,7 @@ exports!(
         }
     }
 
+    /// An attribute that the memory lacks does not fail the call.
     #[export(hipDrvPointerGetAttributes, 5.0)]
     fn several_attributes(
         call: Call,
@@ -87,9 +88,10 @@ exports!(
         values: In<Out<()>>,
         pointer: Address,
     ) -> Result<()> {
-        require!(count != 0, InvalidValue, "no attribute is asked for");
+        require!(count != 0 && !pointer.is_null(), InvalidValue, "no attribute is asked for, or of no pointer");
         let pairs = attributes.slice(count.into())?.iter().zip(values.slice(count.into())?);
-        pairs.map(|(&which, &value)| attribute(call, value, which, pointer)).fold(Ok(()), Result::and)
+        pairs.for_each(|(&which, &value)| drop(attribute(call, value, which, pointer)));
+        Ok(())
     }
 
     #[export(hipPointerSetAttribute, 4.2)]

@@ -47,7 +47,7 @@ fn describe(work: &Work<'_>) -> (String, String) {
         Work::Host(function) => ("HOST", format!("{}({})", function.given.0, function.given.1)),
         Work::Record(event, _) => ("EVENT_RECORD", format!("{event:?}")),
         Work::Wait(event, _) => ("WAIT_EVENT", format!("{event:?}")),
-        Work::Allocate(memory, bytes) => ("MEM_ALLOC", format!("{bytes} bytes at {}", memory.address())),
+        Work::Allocate(memory, request) => ("MEM_ALLOC", format!("{} bytes at {}", request.bytes, memory.address())),
         Work::Free(memory) => ("MEM_FREE", memory.address().to_string()),
         Work::Values(_) => ("BATCH_MEM_OP", String::new()),
         Work::Empty => ("EMPTY", String::new()),

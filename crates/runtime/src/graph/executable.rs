@@ -9,7 +9,7 @@ use super::schedule::Schedule;
 use super::user_object::Reference;
 use super::{Graph, Node};
 use crate::handle::{Owned, object};
-use crate::memory::Reservation;
+use crate::memory::{Copy, Reservation};
 use crate::stream::{Point, Stream};
 use crate::work::Work;
 use crate::{Handle, Result, Status, require};
@@ -145,9 +145,20 @@ fn update(steps: &mut [Step], new: Vec<Step>) -> Result<(), Mismatch> {
 impl Executable {
     pub fn instantiate(graph: &Graph, flags: u64, frees_on_launch: bool) -> Result<Handle<Self>> {
         let plan = Plan::of(graph)?;
+        let exclusive = plan.has_memory_nodes;
         let positions = plan.steps.iter().enumerate().map(|(position, step)| (step.node.bits(), position)).collect();
         let state = Mutex::new(State { plan, positions, schedule: Schedule::default(), last_launch: None });
-        Ok(Handle::new(Arc::new(Self { id: super::new_id(), flags, frees_on_launch, state })))
+        let executable = Arc::new(Self { id: super::new_id(), flags, frees_on_launch, state });
+        if exclusive {
+            let holder = &mut graph.state.lock().memory_holder;
+            require!(
+                holder.strong_count() == 0,
+                NotSupported,
+                "a graph with memory nodes has one executable at a time"
+            );
+            *holder = Arc::downgrade(&executable);
+        }
+        Ok(Handle::new(executable))
     }
 
     pub fn destroy(handle: Handle<Self>) -> Result<()> {
@@ -179,6 +190,16 @@ impl Executable {
         let mut state = self.to_change();
         let position = state.position(node)?;
         state.plan.steps[position].work.replace(work).map(drop)
+    }
+
+    /// As [`Self::set`], for the calls that hold a copy to its direction.
+    pub fn set_copy(&self, node: Handle<Node>, copy: Copy) -> Result<()> {
+        let mut state = self.to_change();
+        let position = state.position(node)?;
+        let work = &mut state.plan.steps[position].work;
+        let turns = matches!(work, Work::Copy(old) if old.direction != copy.direction);
+        require!(!turns, InvalidValue, "a copy in an executable graph keeps its direction");
+        work.replace(copy.into()).map(drop)
     }
 
     pub fn set_child(&self, node: Handle<Node>, graph: &Graph) -> Result<()> {
@@ -235,6 +256,7 @@ impl Plan {
 
 impl State {
     fn position(&self, node: Handle<Node>) -> Result<usize> {
+        node.get()?;
         let position = self.positions.get(&node.bits()).copied();
         position.ok_or_else(|| Status::InvalidValue.because(format_args!("the node {node:?} was not in the graph")))
     }

@@ -8,8 +8,8 @@ mod user_object;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use anyhip_device::Address;
 use parking_lot::Mutex;
@@ -21,7 +21,7 @@ pub use user_object::UserObject;
 
 use crate::handle::{Owned, object};
 use crate::memory::{Reservation, sizes_that_suit};
-use crate::work::Work;
+use crate::work::{AllocationRequest, Work};
 use crate::{Device, Handle, Result, Status, limits, require};
 use user_object::Reference;
 
@@ -55,6 +55,8 @@ struct State {
     next_id: Id,
     user_objects: Vec<Reference>,
     has_memory_nodes: bool,
+    /// The executable that uses the memory of those nodes.
+    memory_holder: Weak<Executable>,
     /// The last node to allocate or free each address.
     last_use: FxHashMap<Address, Id>,
 }
@@ -155,9 +157,10 @@ impl Graph {
     pub fn add_allocation(
         self: &Arc<Self>,
         device: &'static Device,
-        bytes: u64,
+        request: AllocationRequest,
         after: &[Handle<Node>],
     ) -> Result<(Handle<Node>, Address)> {
+        let bytes = request.bytes;
         require!(bytes != 0, InvalidValue, "the allocation is empty");
         crate::ensure(bytes < limits::ALLOCATION_BYTES, Status::OutOfMemory)?;
         let mut state = self.state.lock();
@@ -171,7 +174,7 @@ impl Graph {
         });
         let memory = freed.map_or_else(|| Reservation::new(device, bytes), Ok)?;
         let address = memory.address();
-        Ok((self.insert(&mut state, Work::Allocate(memory, bytes), dependencies)?, address))
+        Ok((self.insert(&mut state, Work::Allocate(memory, request), dependencies)?, address))
     }
 
     /// Adds all the edges, or none.

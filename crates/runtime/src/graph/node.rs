@@ -21,6 +21,8 @@ object!(Node, "graph node", InvalidValue);
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NodeAttributes {
     pub priority: i32,
+    /// The value that made it cooperative, or not.
+    pub cooperative: i32,
     pub access_policy_window: [u64; 4],
 }
 

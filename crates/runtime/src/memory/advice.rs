@@ -97,7 +97,7 @@ pub fn advise(address: Address, bytes: u64, advice: Advice) -> Result<()> {
 }
 
 pub fn hints(address: Address, bytes: u64) -> Result<Hints> {
-    let allocation = find(address).filter(|found| found.kind != MemoryKind::Device).ok_or(Status::InvalidValue)?;
+    let allocation = find(address).filter(|found| found.kind == MemoryKind::Managed).ok_or(Status::InvalidValue)?;
     let pages = pages(&allocation, address, bytes)?;
     let read = |map: &mut HintMap| {
         map.0.range(pages.clone()).fold(map.at(pages.start), |all, (_, hints)| all.shared_with(hints))

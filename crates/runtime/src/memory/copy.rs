@@ -4,7 +4,7 @@ use anyhip_device::{Access, Address, Extent, MemoryKind, Region, Transfer};
 
 use super::place::{Checked, Place, flatten};
 use crate::work::Work;
-use crate::{Device, Result, require};
+use crate::{Device, Result, Status, require};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -44,6 +44,26 @@ impl Copy {
 
     pub fn linear(to: Address, from: Address, bytes: u64, direction: Direction) -> Result<Self> {
         Self::new(Place::linear(to, bytes), Place::linear(from, bytes), Extent::linear(bytes), direction)
+    }
+
+    /// A graph's linear copy is held to more than a stream's: it has bytes, and its direction is true of pageable memory.
+    pub fn for_node(self) -> Result<Self> {
+        let Some(ends) = &self.ends else { return Err(Status::InvalidValue.because("the copy is empty")) };
+        let needed = match ends.each_ref().map(|end| end.allocation.is_some()) {
+            [true, false] => Direction::HostToDevice,
+            [false, true] => Direction::DeviceToHost,
+            _ => return Ok(self),
+        };
+        let on_host = ends.iter().flat_map(|end| &end.allocation).all(|memory| memory.kind != MemoryKind::Device);
+        let suits = on_host || [needed, Direction::Inferred].contains(&self.direction);
+        require!(suits, InvalidValue, "the pointers make it a copy {needed:?}, and not {:?}", self.direction);
+        Ok(self)
+    }
+
+    /// Whether HIP returns only once it is done even from the `Async` forms: both ends are the host's memory.
+    pub(crate) fn is_within_host(&self) -> bool {
+        let is_pinned = |end: &Checked| end.allocation.is_some_and(|memory| memory.kind == MemoryKind::Pinned);
+        self.ends.as_ref().is_some_and(|ends| ends.iter().all(is_pinned))
     }
 
     /// The stream's device, unless the copy involves device memory that only another back end can touch.

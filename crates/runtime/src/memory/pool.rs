@@ -11,6 +11,7 @@ use super::heap::sizes_that_suit;
 use super::{Allocation, Backing, Block, Origin, table};
 use crate::handle::object;
 use crate::stream::{Point, Stream};
+use crate::work::AllocationRequest;
 use crate::{Device, Handle, Result, Status, ensure, limits, require};
 
 /// How many waiting blocks of a suitable size an allocation looks at.
@@ -93,7 +94,8 @@ impl Pool {
         if bytes == 0 {
             return Ok(Address::NULL);
         }
-        if let Some(address) = stream.capture_with(|graph, after| graph.add_allocation(self.device, bytes, after))? {
+        let request = AllocationRequest { bytes, ..AllocationRequest::default() };
+        if let Some(address) = stream.capture_with(|graph, after| graph.add_allocation(self.device, request, after))? {
             return Ok(address);
         }
         ensure(bytes < limits::ALLOCATION_BYTES, Status::OutOfMemory)?;

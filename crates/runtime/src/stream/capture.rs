@@ -112,17 +112,24 @@ fn not_capturing() -> Error {
 
 /// Fails a call that is not in stream order, and the captures with it, if the thread's mode forbids it.
 pub fn refuse_during_capture(status: Status) -> Result<()> {
+    spoil_captures(status, |capture| match (thread::CAPTURE_MODE.get(), capture.mode) {
+        (CaptureMode::Relaxed, _) | (_, CaptureMode::Relaxed) => false,
+        (CaptureMode::Global, CaptureMode::Global) => true,
+        _ => capture.thread == thread::id(),
+    })
+}
+
+/// No mode lets a thread wait for a whole device while it is capturing.
+pub fn refuse_during_own_capture() -> Result<()> {
+    spoil_captures(Status::StreamCaptureUnsupported, |capture| capture.thread == thread::id())
+}
+
+fn spoil_captures(status: Status, forbids: impl Fn(&Capture) -> bool) -> Result<()> {
     if !ANY_CAPTURE.load(Acquire) {
         return Ok(());
     }
-    let (mode, thread) = (thread::CAPTURE_MODE.get(), thread::id());
-    let forbids = |capture: &&Arc<Capture>| match (mode, capture.mode) {
-        (CaptureMode::Relaxed, _) | (_, CaptureMode::Relaxed) => false,
-        (CaptureMode::Global, CaptureMode::Global) => true,
-        _ => capture.thread == thread,
-    };
-    let spoiled =
-        CAPTURES.lock().iter().filter(forbids).inspect(|capture| capture.spoiled.store(true, Relaxed)).count();
+    let spoil = |capture: &&Arc<Capture>| capture.spoiled.store(true, Relaxed);
+    let spoiled = CAPTURES.lock().iter().filter(|capture| forbids(capture)).inspect(spoil).count();
     if spoiled == 0 { Ok(()) } else { Err(status.because("this call is not allowed while a stream is being captured")) }
 }
 

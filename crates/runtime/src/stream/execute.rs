@@ -16,11 +16,11 @@ use crate::{Device, Result, Runtime};
 /// When a call that enqueues work returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Completion {
-    /// As soon as the program may reuse its pageable memory.
+    /// As soon as the program may reuse its pageable memory, or read what it copies within the host.
     Async,
     /// When the work is done, unless the host could not tell the difference.
     Sync,
-    /// At once if possible: a graph's memory stays valid while it runs.
+    /// A graph's launch, which waits only for pageable memory.
     Deferred,
 }
 
@@ -107,13 +107,17 @@ impl Stream {
     fn copy(self: &Arc<Self>, copy: &Copy, completion: Completion) -> Result<()> {
         let Some(transfer) = copy.transfer(self.device) else { return Ok(()) };
         let pageable = transfer.to.kind.is_none() || transfer.from.kind.is_none();
-        let may_defer = completion == Completion::Deferred && self.device.description().shares_host_memory;
-        if pageable && !may_defer {
+        if pageable {
             // A driver reads pageable memory when it is asked to copy, which is too soon if earlier work writes it.
             self.end().wait()?;
             return self.issue(&Command::Copy(transfer), true);
         }
-        self.issue(&Command::Copy(transfer), completion == Completion::Sync && copy.host_can_tell())
+        let wait = match completion {
+            Completion::Sync => copy.host_can_tell(),
+            Completion::Async => copy.is_within_host(),
+            Completion::Deferred => false,
+        };
+        self.issue(&Command::Copy(transfer), wait)
     }
 
     fn launch(self: &Arc<Self>, call: &KernelCall<'_>) -> Result<()> {

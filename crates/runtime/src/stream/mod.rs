@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 pub(crate) use busy::BusyStreams;
 pub(crate) use capture::Position;
-pub use capture::{CaptureInfo, CaptureMode, CaptureStatus, refuse_during_capture};
+pub use capture::{CaptureInfo, CaptureMode, CaptureStatus, refuse_during_capture, refuse_during_own_capture};
 pub use execute::Completion;
 pub use values::{Action, Condition, ValueBatch, ValueOperation};
 

@@ -1,16 +1,28 @@
 //! Nodes that copy.
 
 use anyhip_runtime::graph::Executable;
+use anyhip_runtime::memory::Copy as Checked;
 
 use super::*;
 use crate::calls::copy::{from_symbol, linear, to_symbol};
 
-fn read_copy<T: Copy>(
-    node: Handle<Node>,
-    result: Out<T>,
-    convert: impl FnOnce(&anyhip_runtime::memory::Copy) -> T,
-) -> Result<()> {
+fn read_copy<T: Copy>(node: Handle<Node>, result: Out<T>, convert: impl FnOnce(&Checked) -> T) -> Result<()> {
     read(node, result, |work| if let Work::Copy(copy) = work { Some(convert(copy)) } else { None })
+}
+
+/// A node may be made to copy memory onto itself, but not changed to.
+fn new_ends(to: Address, from: Address, bytes: u64, kind: u32) -> Result<Checked> {
+    require!(to != from, InvalidValue, "the source is the destination");
+    linear(to, from, bytes, kind)?.for_node()
+}
+
+/// These calls have one status for whatever is wrong with the copy, but for its symbol.
+fn update(executable: Handle<Executable>, node: Handle<Node>, copy: Result<Checked>) -> Result<()> {
+    let copy = copy.map_err(|error| match error.status {
+        Status::InvalidSymbol => error,
+        _ => error.with_status(Status::InvalidValue),
+    });
+    executable.get()?.set_copy(node, copy?)
 }
 
 exports!(
@@ -38,7 +50,7 @@ exports!(
         node: Handle<Node>,
         copy: In<hipMemcpy3DParms>,
     ) -> Result<()> {
-        executable.get()?.set(node, copy.get()?.to_copy()?.into())
+        update(executable, node, copy.get()?.to_copy())
     }
 
     #[export(hipGraphMemcpyNodeGetParams, 4.4)]
@@ -90,12 +102,12 @@ exports!(
         bytes: u64,
         kind: u32,
     ) -> Result<()> {
-        add(node, graph, after, count, linear(to, from, bytes, kind)?)
+        add(node, graph, after, count, linear(to, from, bytes, kind)?.for_node()?)
     }
 
     #[export(hipGraphMemcpyNodeSetParams1D, 4.5)]
     fn set_linear(_: Call, node: Handle<Node>, to: Address, from: Address, bytes: u64, kind: u32) -> Result<()> {
-        node.get()?.set(linear(to, from, bytes, kind)?.into())
+        node.get()?.set(new_ends(to, from, bytes, kind)?.into())
     }
 
     #[export(hipGraphExecMemcpyNodeSetParams1D, 4.5)]
@@ -108,7 +120,7 @@ exports!(
         bytes: u64,
         kind: u32,
     ) -> Result<()> {
-        executable.get()?.set(node, linear(to, from, bytes, kind)?.into())
+        update(executable, node, new_ends(to, from, bytes, kind))
     }
 
     #[export(hipGraphAddMemcpyNodeToSymbol, 4.5)]
@@ -124,7 +136,7 @@ exports!(
         offset: u64,
         kind: u32,
     ) -> Result<()> {
-        add(node, graph, after, count, to_symbol(call, symbol, from, bytes, offset, kind)?)
+        add(node, graph, after, count, to_symbol(call, symbol, from, bytes, offset, kind)?.for_node()?)
     }
 
     #[export(hipGraphMemcpyNodeSetParamsToSymbol, 4.5)]
@@ -137,7 +149,7 @@ exports!(
         offset: u64,
         kind: u32,
     ) -> Result<()> {
-        node.get()?.set(to_symbol(call, symbol, from, bytes, offset, kind)?.into())
+        node.get()?.set(to_symbol(call, symbol, from, bytes, offset, kind)?.for_node()?.into())
     }
 
     #[export(hipGraphExecMemcpyNodeSetParamsToSymbol, 4.5)]
@@ -151,7 +163,7 @@ exports!(
         offset: u64,
         kind: u32,
     ) -> Result<()> {
-        executable.get()?.set(node, to_symbol(call, symbol, from, bytes, offset, kind)?.into())
+        update(executable, node, to_symbol(call, symbol, from, bytes, offset, kind).and_then(Checked::for_node))
     }
 
     #[export(hipGraphAddMemcpyNodeFromSymbol, 4.5)]
@@ -167,7 +179,7 @@ exports!(
         offset: u64,
         kind: u32,
     ) -> Result<()> {
-        add(node, graph, after, count, from_symbol(call, to, symbol, bytes, offset, kind)?)
+        add(node, graph, after, count, from_symbol(call, to, symbol, bytes, offset, kind)?.for_node()?)
     }
 
     #[export(hipGraphMemcpyNodeSetParamsFromSymbol, 4.5)]
@@ -180,7 +192,7 @@ exports!(
         offset: u64,
         kind: u32,
     ) -> Result<()> {
-        node.get()?.set(from_symbol(call, to, symbol, bytes, offset, kind)?.into())
+        node.get()?.set(from_symbol(call, to, symbol, bytes, offset, kind)?.for_node()?.into())
     }
 
     #[export(hipGraphExecMemcpyNodeSetParamsFromSymbol, 4.5)]
@@ -194,6 +206,6 @@ exports!(
         offset: u64,
         kind: u32,
     ) -> Result<()> {
-        executable.get()?.set(node, from_symbol(call, to, symbol, bytes, offset, kind)?.into())
+        update(executable, node, from_symbol(call, to, symbol, bytes, offset, kind).and_then(Checked::for_node))
     }
 );

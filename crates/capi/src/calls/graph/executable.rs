@@ -38,8 +38,15 @@ exports!(
         parameters: Out<hipGraphInstantiateParams>,
     ) -> Result<()> {
         let given = parameters.get()?;
-        let outcome =
-            instantiate_with(executable, graph, given.flags, FREE_ON_LAUNCH | UPLOAD | DEVICE_LAUNCH | NODE_PRIORITIES);
+        let outcome = match given.flags.count_ones() {
+            0 | 1 => instantiate_with(
+                executable,
+                graph,
+                given.flags,
+                FREE_ON_LAUNCH | UPLOAD | DEVICE_LAUNCH | NODE_PRIORITIES,
+            ),
+            _ => Err(Status::InvalidValue.because("this call takes one flag at a time")),
+        };
         parameters.set(hipGraphInstantiateParams {
             errNode_out: Handle::NULL,
             result_out: outcome.is_err().into(),

@@ -15,6 +15,16 @@ pub(super) fn kernel_work(call: Call, kernel: In<hipKernelNodeParams>) -> Result
     Request { extra: given.extra, ..request }.to_owned(call, call.current_device()?).map(Work::Kernel)
 }
 
+/// `hipAccessPolicyWindow`. Devices report that a window can hold no bytes, as AMD's do.
+fn check_window(window @ [_, hit, miss, bytes]: [u64; 4]) -> Result<[u64; 4]> {
+    const PERSISTING: u32 = 2;
+    let ratio = f32::from_bits((hit >> 32) as u32);
+    require!((0.0..=1.0).contains(&ratio), InvalidValue, "the hit ratio {ratio} is not from 0 to 1");
+    require!(miss as u32 != PERSISTING, InvalidValue, "a miss cannot persist");
+    require!(bytes == 0, InvalidValue, "the window has {bytes} bytes, and the device allows none");
+    Ok(window)
+}
+
 exports!(
     #[export(hipGraphAddKernelNode, 4.3)]
     fn add_kernel(
@@ -63,6 +73,7 @@ exports!(
     fn attribute(_: Call, node: Handle<Node>, attribute: u32, value: Out<i32>) -> Result<()> {
         node.get()?.with_kernel(|call, attributes| match attribute {
             ACCESS_POLICY_WINDOW => value.cast().set(attributes.access_policy_window),
+            COOPERATIVE if attributes.cooperative != 0 => value.set(attributes.cooperative),
             COOPERATIVE => value.set(call.is_cooperative().into()),
             PRIORITY => value.set(attributes.priority),
             _ => unknown("attribute of a kernel node", attribute),
@@ -72,8 +83,13 @@ exports!(
     #[export(hipGraphKernelNodeSetAttribute, 5.0, limited("priorities and access windows are kept but not applied"))]
     fn set_attribute(_: Call, node: Handle<Node>, attribute: u32, value: In<i32>) -> Result<()> {
         node.get()?.with_kernel(|call, attributes| match attribute {
-            ACCESS_POLICY_WINDOW => value.cast().get().map(|window| attributes.access_policy_window = window),
-            COOPERATIVE => call.set_cooperative(value.get()? != 0),
+            ACCESS_POLICY_WINDOW => {
+                check_window(value.cast().get()?).map(|window| attributes.access_policy_window = window)
+            }
+            COOPERATIVE => {
+                let given = value.get()?;
+                call.set_cooperative(given != 0).map(|()| attributes.cooperative = given)
+            }
             PRIORITY => value.get().map(|priority| attributes.priority = priority),
             _ => unknown("attribute of a kernel node", attribute),
         })

@@ -1,6 +1,7 @@
 //! Nodes that allocate and free.
 
 use anyhip_runtime::memory::free_node;
+use anyhip_runtime::work::AllocationRequest;
 
 use super::*;
 use crate::calls::pool::{ON_DEVICE, PINNED, check_reset, device_of};
@@ -17,7 +18,9 @@ pub(super) fn add_allocation(
     for grant in given.accessDescs.slice(given.accessDescCount)? {
         device.lend_memory_to(call.device(grant.location.id)?)?;
     }
-    let (added, dptr) = graph.get()?.add_allocation(device, given.bytesize, after)?;
+    let request =
+        AllocationRequest { bytes: given.bytesize, access: (given.accessDescs.address(), given.accessDescCount) };
+    let (added, dptr) = graph.get()?.add_allocation(device, request, after)?;
     node.set(added).and(allocation.set(hipMemAllocNodeParams { dptr, ..given }))
 }
 
@@ -34,10 +37,10 @@ exports!(
         add_allocation(call, node, graph, after.slice(count)?, allocation)
     }
 
-    #[export(hipGraphMemAllocNodeGetParams, 5.5, limited("the list of access is not given back"))]
+    #[export(hipGraphMemAllocNodeGetParams, 5.5)]
     fn get_allocate(_: Call, node: Handle<Node>, allocation: Out<hipMemAllocNodeParams>) -> Result<()> {
         read(node, allocation, |work| {
-            let Work::Allocate(memory, bytes) = work else { return None };
+            let Work::Allocate(memory, request) = work else { return None };
             Some(hipMemAllocNodeParams {
                 poolProps: hipMemPoolProps {
                     allocType: PINNED,
@@ -47,9 +50,9 @@ exports!(
                     maxSize: 0,
                     reserved: [0; _],
                 },
-                accessDescs: In::NULL,
-                accessDescCount: 0,
-                bytesize: *bytes,
+                accessDescs: request.access.0.into(),
+                accessDescCount: request.access.1,
+                bytesize: request.bytes,
                 dptr: memory.address(),
             })
         })

@@ -1,5 +1,7 @@
 //! Graphs, their nodes and edges, and user objects.
 
+use std::sync::Arc;
+
 use anyhip_runtime::graph::{Executable, UserObject};
 
 use super::*;
@@ -16,6 +18,11 @@ fn list(nodes: &[Handle<Node>], to: NewNode, count: Out<u64>) -> Result<()> {
     let room = count.get()? as usize;
     to.set_all(nodes.iter().copied().chain(std::iter::repeat(Handle::NULL)).take(room))?;
     count.set(room.min(nodes.len()) as u64)
+}
+
+/// AMD's runtime lets a program count references to an object that is gone, and its own tests rely on that.
+fn with_object(object: Handle<UserObject>, action: impl FnOnce(Arc<UserObject>) -> Result<()>) -> Result<()> {
+    object.get().map_or_else(|error| if object.is_stale() { Ok(()) } else { Err(error) }, action)
 }
 
 exports!(
@@ -127,12 +134,12 @@ exports!(
 
     #[export(hipUserObjectRetain, 5.3)]
     fn retain_object(_: Call, object: Handle<UserObject>, count: u32) -> Result<()> {
-        object.get()?.retain(count)
+        with_object(object, |object| object.retain(count))
     }
 
     #[export(hipUserObjectRelease, 5.3)]
     fn release_object(_: Call, object: Handle<UserObject>, count: u32) -> Result<()> {
-        object.get()?.release(count)
+        with_object(object, |object| object.release(count))
     }
 
     #[export(hipGraphRetainUserObject, 5.3)]
@@ -144,11 +151,13 @@ exports!(
         flags: u32,
     ) -> Result<()> {
         check_flags(flags, MOVE_REFERENCES.into())?;
-        graph.get()?.retain(object.get()?, count, flags == MOVE_REFERENCES)
+        let graph = graph.get()?;
+        with_object(object, |object| graph.retain(object, count, flags == MOVE_REFERENCES))
     }
 
     #[export(hipGraphReleaseUserObject, 5.3)]
     fn release_in_graph(_: Call, graph: Handle<Graph>, object: Handle<UserObject>, count: u32) -> Result<()> {
-        graph.get()?.release(&object.get()?, count)
+        let graph = graph.get()?;
+        with_object(object, |object| graph.release(&object, count))
     }
 );
