@@ -18,4 +18,6 @@
 #include "cases/replay.h"
 #include "cases/services.h"
 #include "cases/streams.h"
+#ifndef __HIP_NO_IMAGE_SUPPORT
 #include "cases/textures.h"
+#endif

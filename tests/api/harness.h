@@ -82,6 +82,10 @@ inline hipStream_t new_stream(unsigned flags = hipStreamDefault) { return get(hi
 inline hipEvent_t new_event(unsigned flags = hipEventDefault) { return get(hipEventCreateWithFlags, flags); }
 inline int attribute(hipDeviceAttribute_t which, int device = 0) { return get(hipDeviceGetAttribute, which, device); }
 
+// Whether a device's `gcnArchName` is that of the GPU that the tests are built for, with any modes.
+inline std::string processor() { return std::getenv("API_ARCH") ?: "gfx1100"; }
+inline bool is_our_gpu(const std::string& name) { return name.substr(0, name.find(':')) == processor(); }
+
 template <class Action>
 void on_new_thread(Action action) {
     std::thread(action).join();

@@ -8,6 +8,7 @@
 //! - `// file: NAME` for device code that is built apart (see [`file`])
 //! - `// stdout: text` and `// stderr: text` for text that it must print, and `// quiet` for no complaint on stderr
 
+mod hsa;
 mod kpack;
 mod mpi;
 
@@ -31,7 +32,12 @@ impl Case {
 
     fn engines(&self) -> Vec<Engine> {
         let any_backend = self.noted("devices:").all(|devices| devices == "2");
-        if any_backend { Engine::BACKENDS.into() } else { vec![Engine::Tiered] }
+        match *hsa::ENGINE {
+            Some(Engine::Hsa) if !any_backend => Vec::new(),
+            Some(engine) => vec![engine],
+            None if any_backend => [&Engine::BACKENDS[..], &[Engine::Sim]].concat(),
+            None => vec![Engine::Tiered],
+        }
     }
 
     fn run(&self, engine: Engine) -> Result<()> {
@@ -39,8 +45,14 @@ impl Case {
         for name in self.noted("file:") {
             run = run.env(name, file(name)?);
         }
-        for devices in self.noted("devices:") {
-            let pair = if engine == Engine::Cuda { "cuda,cpu" } else { "cpu:2" };
+        let is_simulated = matches!(engine, Engine::Sim | Engine::Amd(_));
+        if is_simulated {
+            run = self
+                .noted("devices:")
+                .fold(run.env("ANYHIP_ARCH", hsa::OTHER_PROCESSOR.as_deref().unwrap_or_default()), hsa::simulate);
+        }
+        for devices in self.noted("devices:").filter(|_| !is_simulated) {
+            let pair = &if engine == Engine::Tiered { "cpu:2".into() } else { format!("{},cpu", engine.backend()) };
             run = run.env("ANYHIP_DEVICES", if devices == "2" { pair } else { devices });
             run = run.env("HIP_VISIBLE_DEVICES", if devices == "2" { "0,1" } else { "0,1,2" });
         }
@@ -48,7 +60,12 @@ impl Case {
             run = run.env(name, value);
         }
         let outcome = run.succeeds()?;
-        for (key, printed) in [("stdout:", &outcome.stdout), ("stderr:", &outcome.stderr)] {
+        // What anyhip says on stderr is its own wording.
+        let is_ours = !matches!(engine, Engine::Amd(_));
+        ensure!(!is_ours || !outcome.stderr.contains("hsa-sim refuses"), "{outcome}");
+        for (key, printed) in
+            [("stdout:", &outcome.stdout)].into_iter().chain(is_ours.then_some(("stderr:", &outcome.stderr)))
+        {
             for text in self.noted(key) {
                 ensure!(printed.contains(text), "{key} lacks {text:?}: {outcome}");
             }
@@ -61,7 +78,7 @@ impl Case {
 
 /// Builds what a `// file: NAME` note asks for. The case finds its path in the variable of that name.
 fn file(name: &str) -> Result<PathBuf> {
-    let module = Build::file(format!("{FOLDER}/module.hip"));
+    let module = hsa::for_processor(Build::file(format!("{FOLDER}/module.hip")));
     let assembly = || fs::read_to_string(paths::root().join(FOLDER).join("bare.s"));
     match name {
         "BUNDLE" => module.bundle(),
@@ -91,12 +108,12 @@ fn cases(program: &Build, source: &str) -> Vec<Case> {
 
 fn main() -> Result<ExitCode> {
     let folder = paths::root().join(FOLDER);
-    let build = |name| Build::file(folder.join(name)).flags(&["-O1"]);
+    let build = |name| hsa::for_processor(Build::file(folder.join(name))).flags(&["-O1"]);
     let mut sources = vec![(build("stress.hip"), folder.join("stress.hip"))];
     for entry in fs::read_dir(folder.join("cases"))? {
         sources.push((build("api.hip"), entry?.path()));
     }
-    let mut trials = vec![kpack::trial(), mpi::trial()];
+    let mut trials = if hsa::ENGINE.is_none() { vec![kpack::trial(), mpi::trial()] } else { Vec::new() };
     match paths::headers(7) {
         Some(_) => sources.push((build("abi7.hip").abi(7), folder.join("abi7.hip"))),
         None => trials.push(needing("abi7", "no headers of HIP 7", None, Ok)),
@@ -104,7 +121,14 @@ fn main() -> Result<ExitCode> {
     for (program, path) in sources {
         let subject = path.file_stem().unwrap_or_default().to_string_lossy();
         for case in cases(&program, &fs::read_to_string(&path)?) {
-            trials.extend(on(case.engines(), &format!("{subject}::{}", case.name), move |engine| case.run(engine)));
+            let name = format!("{subject}::{}", case.name);
+            for engine in case.engines() {
+                let case = case.clone();
+                match hsa::excuse(&name, engine) {
+                    Some(why) => trials.push(needing(&format!("{name}::{}", engine.name()), why, None, Ok)),
+                    None => trials.extend(on([engine], &name, move |engine| case.run(engine))),
+                }
+            }
         }
     }
     trials.sort_by(|a, b| a.name().cmp(b.name()));

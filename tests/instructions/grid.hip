@@ -18,6 +18,13 @@ __global__ void pass_along(int* slots, int* sums) {
     }
 }
 
+// What a runtime launches before it on the same GPUs.
+__global__ void prepare(int others) {
+#if defined(__gfx90a__) || defined(__gfx1030__)
+    __builtin_amdgcn_ds_gws_init(others, 0);
+#endif
+}
+
 int main() {
     const int blocks = 2;
     int *counts, found[3 * blocks];
@@ -25,6 +32,7 @@ int main() {
     int *slots = counts + blocks, *sums = slots + blocks;
     void* arguments[] = {&slots, &sums};
     count_rows<<<dim3(1, blocks, 3), 1>>>(counts);
+    prepare<<<1, 1>>>(blocks - 1);
     if (hipLaunchCooperativeKernel(pass_along, blocks, 128, arguments, 0, nullptr)) return 1;
     if (hipMemcpy(found, counts, sizeof found, hipMemcpyDeviceToHost)) return 1;
     for (int value : found) printf("%d ", value);

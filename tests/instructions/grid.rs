@@ -3,7 +3,7 @@
 use anyhip_tests::{Build, Engine, Result, Run, ensure};
 
 /// What `grid.hip` tests, and no table does.
-pub const MNEMONICS: [&str; 1] = ["ds_gws_barrier"];
+pub const MNEMONICS: [&str; 2] = ["ds_gws_barrier", "ds_gws_init"];
 
 pub fn check(engine: Engine) -> Result<()> {
     let processors = ["gfx90a", "gfx1030", "gfx1201"];

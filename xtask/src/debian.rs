@@ -51,10 +51,11 @@ impl<'a> Apt<'a> {
         self.command().arg("download").args(packages).text().map(drop)
     }
 
-    /// Downloads packages and all that they need, except AMD's HIP runtime.
-    pub fn download_with_dependencies(&self, packages: &[&str]) -> Result<()> {
-        let runtime = "Package: libamdhip64-6\nStatus: install ok installed\nArchitecture: all\nVersion: 99\n";
-        fs::write(self.scratch.join("status"), runtime)?;
+    /// Downloads packages and all that they need, except some.
+    pub fn download_with_dependencies(&self, packages: &[&str], except: &[&str]) -> Result<()> {
+        let installed =
+            |name| format!("Package: {name}\nStatus: install ok installed\nArchitecture: all\nVersion: 99\n\n");
+        fs::write(self.scratch.join("status"), except.iter().map(installed).collect::<String>())?;
         let mut command = self.command();
         command.args(["install", "--download-only", "--no-install-recommends", "-oDebug::NoLocking=1"]);
         command.args(["--target-release", RELEASE]).args(packages).text().map(drop)

@@ -13,7 +13,7 @@ pub const RUNTIME: &str = "lib/libanyhip.so";
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct Profile {
     /// Use Cargo's dev profile: quick to build, slow to run, with debug assertions
-    #[arg(long)]
+    #[arg(long, global = true)]
     pub dev: bool,
 }
 

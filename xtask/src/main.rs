@@ -9,6 +9,7 @@ mod debian;
 mod demo;
 mod dist;
 mod fuzz;
+mod hsa;
 mod pack;
 mod package;
 mod setup;
@@ -56,6 +57,8 @@ enum Task {
     Fuzz(fuzz::Options),
     /// Make random calls from many threads, and exit with work pending many times
     Stress(stress::Options),
+    /// Check the back end for AMD GPUs: on one, on the simulator, or beside AMD's runtime
+    Hsa(hsa::Options),
     /// Install everything that the other tasks need
     Setup,
     /// Put anyhip and its compiled tests in one archive, for a machine with no Rust or clang
@@ -87,6 +90,7 @@ fn main() -> ExitCode {
         Task::Suites(options) => suites::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Stress(options) => stress::run(&options),
+        Task::Hsa(options) => hsa::run(&options),
         Task::Setup => setup::run(Purpose::Test),
         Task::Pack(options) => pack::run(&options),
     };

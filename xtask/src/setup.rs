@@ -86,12 +86,13 @@ fn missing_packages(purpose: Purpose) -> Vec<&'static str> {
         ("libpolly-22-dev", !needs_polly || llvm_has("libPolly.a")),
         ("libzstd-dev", has_library("libzstd")),
         ("zlib1g-dev", has_library("zlib")),
+        // They compile the HSA back end's own kernels.
+        ("clang-22", has(Compiler::CLANG)),
+        ("lld-22", has("ld.lld-22")),
     ];
     // The tests assemble with clang whichever compiler builds HIP source.
     if purpose == Purpose::Test || (purpose == Purpose::Compile && matches!(Compiler::find(), Compiler::Clang)) {
-        packages.push(("clang-22", has(Compiler::CLANG)));
         packages.push(("clang-tools-22", has("clang-offload-bundler-22")));
-        packages.push(("lld-22", has("ld.lld-22")));
     }
     if purpose == Purpose::Test {
         packages.push(("xz-utils", has("xz")));
@@ -136,7 +137,7 @@ pub fn download(destination: &Path, what: &str, fetch: impl FnOnce(&Path) -> Res
 }
 
 fn fetch_sdk(scratch: &Path) -> Result<()> {
-    fetch_hip(Apt::new(scratch, &[])?, &["rocm-device-libs-21"], 6, scratch)
+    fetch_hip(Apt::new(scratch, &[])?, &["rocm-device-libs-21", "libhsa-runtime-dev"], 6, scratch)
 }
 
 fn fetch_hip(apt: Apt<'_>, others: &[&str], abi: u8, scratch: &Path) -> Result<()> {

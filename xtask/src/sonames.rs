@@ -1,5 +1,5 @@
-//! Makes `libamdhip64.so.5`, `.6` and `.7`. Each is only a table of jumps into `libanyhip.so`, whose symbols are named
-//! `anyhip<ABI>.<version node>.<function>`.
+//! Makes `libamdhip64.so.5`, `.6` and `.7`, and the simulator's `libhsa-runtime64.so.1`. Each is only a table of jumps
+//! into `libanyhip.so`, whose symbols are named `anyhip<ABI or hsa>.<version node>.<function>`.
 
 use std::{collections::BTreeMap, fmt::Write, fs, path::Path, process::Command};
 
@@ -22,7 +22,10 @@ pub fn link(runtime: &Path) -> Result<()> {
             abis.entry(abi).or_default().entry(node).or_default().push((function, symbol));
         }
     }
-    abis.iter().try_for_each(|(abi, nodes)| link_one(runtime, &format!("libamdhip64.so.{abi}"), nodes))?;
+    abis.iter().try_for_each(|(&abi, nodes)| match abi {
+        "hsa" => link_one(runtime, "hsa-sim", "libhsa-runtime64.so.1", nodes),
+        _ => link_one(runtime, "", &format!("libamdhip64.so.{abi}"), nodes),
+    })?;
 
     let unversioned = runtime.with_file_name("libamdhip64.so");
     if !unversioned.is_symlink() {
@@ -31,7 +34,8 @@ pub fn link(runtime: &Path) -> Result<()> {
     Ok(())
 }
 
-fn link_one(runtime: &Path, soname: &str, nodes: &Nodes<'_>) -> Result<()> {
+/// `folder` is below the runtime's, or empty.
+fn link_one(runtime: &Path, folder: &str, soname: &str, nodes: &Nodes<'_>) -> Result<()> {
     let (mut assembly, mut script) = (String::from(".text\n"), String::new());
     for (node, functions) in nodes {
         writeln!(script, "{node} {{ global:")?;
@@ -48,13 +52,15 @@ fn link_one(runtime: &Path, soname: &str, nodes: &Nodes<'_>) -> Result<()> {
         writeln!(script, "}};")?;
     }
 
-    let library = runtime.with_file_name(soname);
+    let (library, origin) =
+        (runtime.with_file_name(folder).join(soname), if folder.is_empty() { "$ORIGIN" } else { "$ORIGIN/.." });
+    fs::create_dir_all(runtime.with_file_name(folder))?;
     let [source, versions, unfinished] = ["s", "map", "new"].map(|extension| library.with_added_extension(extension));
     fs::write(&source, assembly).and_then(|()| fs::write(&versions, script))?;
     let mut cc = Command::new("cc");
     cc.args(["-shared", "-nostdlib", "-o"]).args([&unfinished, &source, runtime]);
     cc.args(["-Xlinker", "--version-script", "-Xlinker"]).arg(&versions);
-    cc.arg(format!("-Wl,-soname,{soname},-rpath,$ORIGIN,--enable-new-dtags,-z,nodelete,-z,noexecstack")).check()?;
+    cc.arg(format!("-Wl,-soname,{soname},-rpath,{origin},--enable-new-dtags,-z,nodelete,-z,noexecstack")).check()?;
     [source, versions].iter().try_for_each(fs::remove_file)?;
     fs::rename(&unfinished, &library).with_context(|| format!("cannot write {library:?}"))
 }

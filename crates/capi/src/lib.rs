@@ -19,3 +19,6 @@ mod destructors;
 mod pointer;
 mod process;
 mod types;
+
+// Its entry points are exported from this library too.
+use anyhip_hsa_sim as _;

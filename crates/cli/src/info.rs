@@ -21,6 +21,12 @@ pub fn show(out: &mut impl Write) -> Result<ExitCode> {
             })?,
             Err(why) => writeln!(out, "  {:5} not usable: {why}", backend.name())?,
         }
+        if backend == Backend::Hsa {
+            writeln!(
+                out,
+                "        This back end has not been run on AMD hardware. `cargo xtask hsa hardware` tests it."
+            )?;
+        }
     }
 
     writeln!(out, "\nSelected devices, as HIP_VISIBLE_DEVICES numbers them")?;

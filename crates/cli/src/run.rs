@@ -16,7 +16,7 @@ const REDIRECT: &str = "libanyhip_redirect.so";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// auto, or a list of cuda, cpu and cpu:COUNT (ANYHIP_DEVICES)
+    /// auto, or a list of hsa, cuda, cpu and cpu:COUNT (ANYHIP_DEVICES)
     #[arg(long, value_name = "LIST")]
     devices: Option<OsString>,
     /// The GPU that the devices claim to be, such as gfx1100 (ANYHIP_ARCH)

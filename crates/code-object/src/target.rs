@@ -205,6 +205,16 @@ impl Target {
         }
     }
 
+    /// A real GPU that runs code built for `self`, with each of its modes set.
+    pub fn complete(self, xnack: bool) -> Self {
+        let processor = self.processor.concrete();
+        Self {
+            processor,
+            sramecc: processor.has_sramecc().then(|| self.sramecc.unwrap_or(true)),
+            xnack: processor.has_xnack().then(|| self.xnack.unwrap_or(xnack)),
+        }
+    }
+
     /// Whether code built for `self` runs on `device`.
     pub fn runs_on(self, device: Self) -> bool {
         self.fit(device).is_some()

@@ -15,7 +15,6 @@ use anyhip_ir::launch::CLOCK_HZ;
 
 use crate::{
     Shared,
-    launch::most_threads,
     machine::Machine,
     module::CpuModule,
     queue::{CpuQueue, CpuTimestamp},
@@ -24,7 +23,7 @@ use crate::{
 
 pub const MAX_THREADS_PER_COMPUTE_UNIT: u32 = 2048;
 pub const MAX_LDS_BYTES: u32 = 64 << 10;
-const MAX_WAVES_PER_GROUP: u32 = 32;
+const MAX_WAVES_PER_COMPUTE_UNIT: u32 = MAX_THREADS_PER_COMPUTE_UNIT / 32;
 /// Of those that make hostcalls. More run together if their workgroups are smaller or few.
 const LARGEST_LAUNCHES_AT_ONCE: u32 = 2;
 
@@ -42,12 +41,13 @@ impl CpuDevice {
     pub(crate) fn new(shared: Arc<Shared>, machine: &Machine, ordinal: u32, group: u32) -> Self {
         let description = Description {
             backend: Backend::Cpu,
+            target: None,
             name: machine.processor.clone(),
             unique_id: u64::from_be_bytes(*b"anyhip\0\0") + u64::from(ordinal),
             pci: PciAddress { domain: 0, bus: ordinal + 1, device: 0 },
             compute_units: shared.pool.size() as u32,
             max_threads_per_compute_unit: MAX_THREADS_PER_COMPUTE_UNIT,
-            max_resident_waves: LARGEST_LAUNCHES_AT_ONCE * most_threads(&shared.pool) as u32 * MAX_WAVES_PER_GROUP,
+            max_resident_waves: LARGEST_LAUNCHES_AT_ONCE * shared.pool.size() as u32 * MAX_WAVES_PER_COMPUTE_UNIT,
             clock_khz: machine.clock_khz,
             wall_clock_khz: (CLOCK_HZ / 1000) as u32,
             memory_bytes: machine.memory_bytes,

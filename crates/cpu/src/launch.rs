@@ -41,9 +41,17 @@ const CHUNKS_PER_SHARE: u64 = 4;
 /// Bounds on how long a launch may go without finishing a workgroup before those that yield count as waiting.
 const PATIENCE: Range<Duration> = Duration::from_millis(1)..Duration::from_millis(100);
 
-/// The most threads that one launch has: its helpers, and the one that drives its queue.
-pub fn most_threads(pool: &Pool) -> usize {
-    pool.size() * MAX_RESIDENT_PER_THREAD + 1
+/// The most threads that a launch has: its helpers, and the one that drives its queue.
+fn most_threads(pool: &Pool, launch: &Launch, groups: u64) -> Result<usize> {
+    let most = if launch.cooperative {
+        groups as usize
+    } else if launch.services.hostcall.is_null() {
+        pool.size() * MAX_RESIDENT_PER_THREAD + 1
+    } else {
+        // There are hostcall packets only for the waves that the device says it can hold.
+        pool.size() * launch.kernel.resident_workgroups(launch.geometry.work_items_per_workgroup(), 0)? as usize
+    };
+    Ok(groups.min(most as u64) as usize)
 }
 
 /// Memory for the dispatch packet and then the arguments.
@@ -115,15 +123,17 @@ pub fn run(pool: &Pool, launch: &Launch, block: &mut ArgumentBlock, dispatch_id:
         parts.push(Part { dispatch, form: kernel.form(variant(launch, &dispatch))?, numbers: groups..end });
         groups = end;
     }
+    let most_threads = most_threads(pool, launch, groups)?;
     let _room = (!launch.services.hostcall.is_null()).then(|| {
         let waves = launch.geometry.work_items_per_workgroup().div_ceil(kernel.kernel.descriptor.wave_size);
-        kernel.module.residency.reserve(pool, waves * groups.min(most_threads(pool) as u64) as u32)
+        kernel.module.residency.reserve(pool, waves * most_threads as u32)
     });
     let running = Running {
         pool,
         kernel: &kernel,
         parts: &parts,
         groups,
+        most_threads,
         cooperative: launch.cooperative,
         start: Instant::now(),
         next: AtomicU64::new(0),
@@ -145,6 +155,7 @@ struct Running<'a> {
     kernel: &'a Arc<CpuKernel>,
     parts: &'a [Part],
     groups: u64,
+    most_threads: usize,
     cooperative: bool,
     start: Instant,
     /// The first workgroup that no thread has taken.
@@ -265,7 +276,7 @@ impl Running<'_> {
 
 impl Job for Running<'_> {
     fn wanted(&self, helpers: usize) -> usize {
-        let room = most_threads(self.pool).saturating_sub(1 + helpers);
+        let room = self.most_threads.saturating_sub(1 + helpers);
         if self.failure.get().is_some() { 0 } else { self.unstarted().min(room as u64) as usize }
     }
 

@@ -66,6 +66,7 @@ impl Gpu {
         let page_bytes = (get(VirtualMemoryManagementSupported)? != 0).then(granularity).and_then(Result::ok);
         let description = Description {
             backend: Backend::Cuda,
+            target: None,
             name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
             unique_id: (uuid >> 64) as u64,
             pci: PciAddress { domain: get(PciDomainId)?, bus: get(PciBusId)?, device: get(PciDeviceId)? },

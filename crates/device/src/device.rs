@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use anyhip_code_object::{CodeObject, Kernel};
+use anyhip_code_object::{CodeObject, Kernel, Target};
 
 use crate::{
     Address, ArgumentTemplate, MemoryKind, MemoryUsage, Paging, Priority, Queue, Recording, Result, Statistics,
@@ -49,6 +49,8 @@ pub struct PciAddress {
 #[derive(Clone, Debug)]
 pub struct Description {
     pub backend: Backend,
+    /// What an AMD GPU is. A device that translates has none, and runs code for any.
+    pub target: Option<Target>,
     pub name: String,
     /// Differs between devices and stays the same between runs.
     pub unique_id: u64,

@@ -18,6 +18,7 @@ mod pages;
 mod paging;
 mod queue;
 mod recording;
+pub mod selection;
 pub mod settings;
 mod shared_file;
 mod statistics;

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 use std::sync::{Arc, OnceLock};
 
-use anyhip_code_object::Placed;
+use anyhip_code_object::{Bundle, Placed, Target};
 use anyhip_device::{Description, MemoryKind, Paging, Priority};
 use parking_lot::Mutex;
 
@@ -96,6 +96,16 @@ impl Device {
 
     pub fn description(&self) -> &Description {
         self.backend.description()
+    }
+
+    /// The GPU that it is, or claims to be.
+    pub fn target(&self) -> Target {
+        self.target_given(None)
+    }
+
+    /// As [`Self::target`], when the program is about to load `bundle`.
+    pub(crate) fn target_given(&self, bundle: Option<&Bundle>) -> Target {
+        self.description().target.unwrap_or_else(|| Runtime::get().claimed_target(bundle))
     }
 
     pub fn uuid(&self) -> String {

@@ -3,16 +3,19 @@
 use std::sync::Arc;
 
 use anyhip_device::settings::{DeviceRequest, Devices};
-use anyhip_device::{Backend, Device, Error, Settings};
+use anyhip_device::{Backend, Device, Settings};
 
-use crate::{Result, Status};
+use crate::{Result, Status, variables};
 
 pub type Found = Vec<Arc<dyn Device>>;
 
 /// Asks one back end for its devices.
 pub fn probe(request: DeviceRequest, settings: &Settings) -> anyhip_device::Result<Found> {
     match request {
-        DeviceRequest::Hsa => Err(Error::Unavailable("anyhip has no back end for AMD GPUs yet".into())),
+        DeviceRequest::Hsa => anyhip_hsa::discover(anyhip_hsa::Options {
+            most_queues: variables::number("GPU_MAX_HW_QUEUES"),
+            device_arguments: variables::number("HIP_FORCE_DEV_KERNARG").map(|value| value != 0),
+        }),
         DeviceRequest::Cuda => anyhip_cuda::discover(settings),
         DeviceRequest::Cpu(groups) => anyhip_cpu::discover(settings, groups),
     }

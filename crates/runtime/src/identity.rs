@@ -9,7 +9,7 @@ const PREFERRED: Processor = Processor::Gfx1100;
 /// Given the targets of each of the program's bundles, gives the GPU that runs the most bundles. Among equals wave32
 /// wins, since it translates best, then the family and the processor that are best tested.
 pub fn choose(bundles: &[Vec<Target>], xnack: bool) -> Target {
-    let candidates = bundles.iter().flatten().map(|&code| complete(code, xnack));
+    let candidates = bundles.iter().flatten().map(|&code| code.complete(xnack));
     let rank = |device: &Target| {
         let processor = device.processor;
         (
@@ -23,16 +23,6 @@ pub fn choose(bundles: &[Vec<Target>], xnack: bool) -> Target {
         )
     };
     candidates.max_by_key(rank).unwrap_or(PREFERRED.into())
-}
-
-/// A real GPU that runs `code`, with each of its modes set.
-pub fn complete(code: Target, xnack: bool) -> Target {
-    let processor = code.processor.concrete();
-    Target {
-        processor,
-        sramecc: processor.has_sramecc().then(|| code.sramecc.unwrap_or(true)),
-        xnack: processor.has_xnack().then(|| code.xnack.unwrap_or(xnack)),
-    }
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhip_code_object::{Bundle, Target};
-use anyhip_device::{Backend, Settings};
+use anyhip_device::Settings;
 
 use crate::log::{self, Level, Topic};
 use crate::variables::{self, Variables};
@@ -35,8 +35,8 @@ impl Runtime {
         let settings = Settings::from_environment().map_err(|error| Status::NoDevice.because(error))?;
         let variables = Variables::read()?;
         let found = discovery::discover(&settings)?;
-        let has_cuda = found.iter().any(|device| device.description().backend == Backend::Cuda);
-        let visible = variables::keep_visible(found, |device| device::uuid(device.description()), has_cuda);
+        let backends = Vec::from_iter(found.iter().map(|device| device.description().backend));
+        let visible = variables::keep_visible(found, |device| device::uuid(device.description()), &backends);
         crate::ensure(!visible.is_empty(), Status::NoDevice)?;
         let devices: Box<[_]> = (0..).zip(visible).map(|(ordinal, backend)| Device::new(ordinal, backend)).collect();
         for device in &devices {
@@ -106,17 +106,18 @@ impl Runtime {
         device
     }
 
-    /// The GPU that the devices claim to be. It is settled by the first question, and never changes.
+    /// The GPU that the current device is, or claims to be.
     pub fn target(&self) -> Target {
-        self.target_given(None)
+        self.current_device().target()
     }
 
-    /// As [`Self::target`], when the program is about to load `bundle`.
-    pub(crate) fn target_given(&self, bundle: Option<&Bundle>) -> Target {
+    /// The GPU that the devices which translate claim to be, when the program may be about to load `bundle`. It is
+    /// settled by the first question, and never changes.
+    pub(crate) fn claimed_target(&self, bundle: Option<&Bundle>) -> Target {
         *self.target.get_or_init(|| {
             let chosen = self.settings.arch.map(|arch| arch.0).or(self.variables.processor.map(Target::from));
             if let Some(chosen) = chosen {
-                return identity::complete(chosen, self.variables.xnack);
+                return chosen.complete(self.variables.xnack);
             }
             let mut code = module::registry::sample_targets();
             code.extend(bundle.map(|bundle| bundle.targets().collect()));

@@ -19,7 +19,7 @@ CASE(each_abi_has_its_own_layouts_and_all_share_one_runtime) {
         char old_properties[793] = {};
         old_properties[792] = 'x';
         OK(call_in(abi, "hipGetDeviceProperties", old_properties + 0, 0));
-        TRUE(std::string(old_properties + 396) == "gfx1100" && old_properties[792] == 'x');
+        TRUE(is_our_gpu(old_properties + 396) && old_properties[792] == 'x');
     }
 }
 
@@ -45,7 +45,7 @@ CASE(functions_are_found_by_name) {
     };
     hipDeviceProp_t properties;
     OK(((decltype(&hipGetDeviceProperties))find("hipGetDeviceProperties", 600))(&properties, 0));
-    TRUE(std::string(properties.gcnArchName) == "gfx1100");
+    TRUE(is_our_gpu(properties.gcnArchName));
     TRUE(find("hipGetDeviceProperties", 500) != find("hipGetDeviceProperties", 600));
     EQUAL(find("hipMemcpy", 600, 2), find("hipMemcpy_spt", 600));
 

@@ -141,7 +141,7 @@ CASE(b60_visible_devices_are_selected_and_reordered) {
 
 // devices: cpu:3
 // env: HIP_VISIBLE_DEVICES=0, 1
-// stderr: HIP_VISIBLE_DEVICES="0, 1" ends at " 1", which is not one of the 3 devices
+// stderr: HIP_VISIBLE_DEVICES="0, 1" ends at " 1", which is not one of the
 CASE(b60_a_list_that_ends_early_says_where) { EQUAL(get(hipGetDeviceCount), 1); }
 
 // devices: cpu:3
@@ -162,18 +162,18 @@ CASE(b61_a_uuid_selects_a_device_in_a_new_process) {
 CASE(properties_agree_with_attributes) {
     for (int device : {0, 1}) {
         hipDeviceProp_t properties = get(hipGetDeviceProperties, device);
-        TRUE(std::string(properties.gcnArchName) == "gfx1100");
-        EQUAL(properties.major, 11);
-        EQUAL(attribute(hipDeviceAttributeWarpSize, device), 32);
+        TRUE(is_our_gpu(properties.gcnArchName));
+        EQUAL(properties.major, std::stoi(processor().substr(3, processor().size() - 5)));
+        EQUAL(attribute(hipDeviceAttributeWarpSize, device), properties.major == 9 ? 64 : 32);
         EQUAL(attribute(hipDeviceAttributeMultiprocessorCount, device), properties.multiProcessorCount);
         EQUAL(attribute(hipDeviceAttributeMaxThreadsPerMultiProcessor, device), properties.maxThreadsPerMultiProcessor);
         EQUAL(attribute(hipDeviceAttributeMaxSharedMemoryPerBlock, device), 65536);
         EQUAL(attribute(hipDeviceAttributeMaxBlockDimZ, device), 1024);
         EQUAL(attribute(hipDeviceAttributeMaxGridDimY, device), 65536);
-        EQUAL(attribute(hipDeviceAttributeComputeCapabilityMajor, device), 11);
+        EQUAL(attribute(hipDeviceAttributeComputeCapabilityMajor, device), properties.major);
         EQUAL(attribute(hipDeviceAttributeTexturePitchAlignment, device), 256);
         EQUAL(attribute(hipDeviceAttributeMemoryPoolsSupported, device), 1);
-        EQUAL(attribute(hipDeviceAttributeImageSupport, device), 1);
+        EQUAL(attribute(hipDeviceAttributeImageSupport, device), properties.major != 9 || properties.minor == 0);
         TRUE(attribute(hipDeviceAttributeWallClockRate, device) > 0);
         TRUE(properties.arch.hasDoubles && properties.arch.has3dGrid && !properties.arch.hasFunnelShift);
         EQUAL(get(hipDeviceTotalMem, device), properties.totalGlobalMem);

@@ -96,7 +96,7 @@ CASE(another_process_sees_no_neighbour_and_no_earlier_or_later_contents) {
         for (size_t count : COUNTS) {
             auto handle = parent.receive<hipIpcMemHandle_t>();
             int *memory = open_memory(handle), *found = on_device();
-            EQUAL(size_t(memory) % page, 0);
+            EQUAL(size_t(memory) % 4096, 0);
             parent.take_turns();
             count_secrets<<<1, 64>>>(memory, (count * 4 + page - 1) / page * page / 4, found);
             EQUAL(fetch(found), 0);

@@ -64,7 +64,7 @@ impl Suite {
         if !root.exists() {
             setup::download(&root, &format!("Debian's {}", self.packages()[0]), |scratch| {
                 let apt = Apt::new(scratch, &["sid"])?;
-                apt.download_with_dependencies(self.packages())?;
+                apt.download_with_dependencies(self.packages(), &["libamdhip64-6"])?;
                 apt.unpack_into(&scratch.join("done"))
             })?;
         }

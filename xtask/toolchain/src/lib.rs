@@ -4,12 +4,14 @@
 
 #![forbid(unsafe_code)]
 
+mod amd;
 mod compile;
 mod compiler;
 pub mod paths;
 pub mod process;
 mod run;
 
+pub use amd::AmdRuntime;
 pub use compile::{Build, accepted_assembly, assemble};
 pub use compiler::Compiler;
 pub use run::{Engine, Outcome, Run, kernels_launched};

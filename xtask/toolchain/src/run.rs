@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use crate::paths;
+use crate::{AmdRuntime, paths};
 
 /// Something that runs kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,10 +26,28 @@ pub enum Engine {
     /// The JIT kept to AVX2, on a CPU that has AVX-512.
     Avx2,
     Cuda,
+    /// An AMD GPU.
+    Hsa,
+    /// The back end for AMD GPUs, on the simulator.
+    Sim,
+    /// AMD's own runtime in place of anyhip's, on the simulator.
+    Amd(AmdRuntime),
 }
 
 impl Engine {
-    pub const ALL: [Self; 6] = [Self::Tiered, Self::Literal, Self::Interpret, Self::Jit, Self::Avx2, Self::Cuda];
+    pub const ALL: [Self; 10] = [
+        Self::Tiered,
+        Self::Literal,
+        Self::Interpret,
+        Self::Jit,
+        Self::Avx2,
+        Self::Cuda,
+        Self::Hsa,
+        Self::Sim,
+        Self::AMD[0],
+        Self::AMD[1],
+    ];
+    pub const AMD: [Self; 2] = [Self::Amd(AmdRuntime::ALL[0]), Self::Amd(AmdRuntime::ALL[1])];
     /// Each way of running an instruction.
     pub const TRANSLATORS: [Self; 4] = [Self::Literal, Self::Interpret, Self::Jit, Self::Cuda];
     /// Each kind of device, with its defaults.
@@ -43,22 +61,32 @@ impl Engine {
             Self::Jit => "jit",
             Self::Avx2 => "avx2",
             Self::Cuda => "cuda",
+            Self::Hsa => "hsa",
+            Self::Sim => "sim",
+            Self::Amd(AmdRuntime(6)) => "amd-6",
+            Self::Amd(_) => "amd-7",
         }
     }
 
     pub fn backend(self) -> &'static str {
-        if self == Self::Cuda { "cuda" } else { "cpu" }
+        match self {
+            Self::Cuda => "cuda",
+            Self::Hsa | Self::Sim => "hsa",
+            Self::Amd(_) => "hsa-sim",
+            _ => "cpu",
+        }
     }
 
     /// The variables that select it.
     pub fn variables(self) -> Vec<(&'static str, &'static str)> {
         let engine = match self {
-            Self::Tiered | Self::Cuda => "auto",
+            Self::Literal | Self::Interpret | Self::Jit => self.name(),
             Self::Avx2 => "jit",
-            _ => self.name(),
+            _ => "auto",
         };
+        let devices = if let Self::Amd(_) = self { "cpu" } else { self.backend() };
         let narrow = (self == Self::Avx2).then_some(("ANYHIP_AVX512", "0"));
-        [("ANYHIP_DEVICES", self.backend()), ("ANYHIP_ENGINE", engine)].into_iter().chain(narrow).collect()
+        [("ANYHIP_DEVICES", devices), ("ANYHIP_ENGINE", engine)].into_iter().chain(narrow).collect()
     }
 
     /// Whether this machine has the hardware. It does not ask anyhip, so a broken back end fails and is not skipped.
@@ -66,6 +94,8 @@ impl Engine {
         match self {
             Self::Cuda => ["/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1"].iter().any(|it| Path::new(it).exists()),
             Self::Avx2 => std::fs::read_to_string("/proc/cpuinfo").is_ok_and(|text| text.contains(" avx512bw")),
+            Self::Hsa => Path::new("/dev/kfd").exists(),
+            Self::Amd(runtime) => runtime.root().exists(),
             _ => true,
         }
     }
@@ -94,21 +124,29 @@ pub struct Run {
 
 impl Run {
     pub fn new(program: impl AsRef<OsStr>, engine: Engine) -> Self {
-        let mut program = Command::new(program);
+        let mut program = match engine {
+            Engine::Amd(runtime) if !Path::new(&program).ends_with(AmdRuntime::LOADER) => {
+                let mut loader = Command::new(runtime.root().join(AmdRuntime::LIBRARIES).join(AmdRuntime::LOADER));
+                loader.arg(program);
+                loader
+            }
+            _ => Command::new(program),
+        };
         for (name, _) in env::vars_os() {
             let ours = ["ANYHIP_", "AMD_", "HIP_", "HSA_", "ROCR_"].map(|it| name.to_string_lossy().starts_with(it));
             if ours.contains(&true) {
                 program.env_remove(name);
             }
         }
-        program.env("LD_LIBRARY_PATH", library_path(&[])).envs(engine.variables()).env("ANYHIP_STATS", "1");
+        program.env("LD_LIBRARY_PATH", library_path(engine, &[])).envs(engine.variables()).env("ANYHIP_STATS", "1");
         program.env("ANYHIP_CACHE_DIR", paths::target().join("kernel-cache"));
         Self { program, engine, limit: Duration::from_secs(120) }
     }
 
     /// Has the loader look in these too, after anyhip's.
     pub fn library_folders(self, folders: &[PathBuf]) -> Self {
-        self.env("LD_LIBRARY_PATH", library_path(folders))
+        let path = library_path(self.engine, folders);
+        self.env("LD_LIBRARY_PATH", path)
     }
 
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -134,15 +172,18 @@ impl Run {
     /// Runs it, however it ends.
     pub fn outcome(self) -> Result<Outcome> {
         ensure!(paths::library().exists(), "anyhip is not built: run `cargo xtask dist`");
+        // The program's libraries are not for `timeout`, so only `env` after it sets the loader's path.
         let mut command = Command::new("timeout");
         command.args(["--foreground", "--kill-after=5", &self.limit.as_secs_f64().to_string()]);
-        command.arg(self.program.get_program()).args(self.program.get_args()).stdin(Stdio::null());
+        command.arg("env").stdin(Stdio::null());
         for (name, value) in self.program.get_envs() {
             match value {
+                Some(value) if name == "LD_LIBRARY_PATH" => command.arg([name, value].join(OsStr::new("="))),
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),
             };
         }
+        command.arg(self.program.get_program()).args(self.program.get_args());
         let output = command.output().context("cannot start `timeout`")?;
         let [stdout, stderr] =
             [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
@@ -171,9 +212,17 @@ impl Run {
 }
 
 /// The user's own folders come last. NVIDIA's driver may be in one of them.
-fn library_path(also: &[PathBuf]) -> OsString {
+fn library_path(engine: Engine, also: &[PathBuf]) -> OsString {
     let inherited = env::var_os("LD_LIBRARY_PATH").filter(|folders| !folders.is_empty());
-    let folders = [paths::dist().join("lib").into()].into_iter().chain(also.iter().map(OsString::from));
+    let (ours, simulator) = (paths::dist().join("lib"), paths::dist().join("lib/hsa-sim"));
+    let (first, last) = match engine {
+        Engine::Sim => (vec![ours, simulator], None),
+        Engine::Amd(amd) => {
+            (vec![amd.root().join(AmdRuntime::HIP), simulator], Some(amd.root().join(AmdRuntime::LIBRARIES)))
+        }
+        _ => (vec![ours], None),
+    };
+    let folders = first.iter().chain(also).chain(&last).map(OsString::from);
     folders.chain(inherited).collect::<Vec<_>>().join(OsStr::new(":"))
 }
 

@@ -18,7 +18,8 @@ fn text<const N: usize>(text: &str, most: usize) -> [u8; N] {
 }
 
 fn describe(call: Call, ordinal: i32) -> Result<hipDeviceProp_tR0600> {
-    let (device, target) = (call.device(ordinal)?, call.runtime()?.target());
+    let device = call.device(ordinal)?;
+    let target = device.target();
     let (facts, (major, minor, _)) = (device.description(), target.processor.version());
     let (lds_bytes, workgroup_size) = (facts.max_lds_bytes.into(), limits::WORKGROUP_SIZE as i32);
     let (shared, multi_device) = (facts.shares_host_memory.into(), facts.host_atomics.into());

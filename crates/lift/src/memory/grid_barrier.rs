@@ -17,6 +17,11 @@ const STATE_OFFSET: i64 = 32;
 
 pub fn define(table: &mut Table) {
     table.define("ds_gws_barrier", barrier);
+    // The record starts at zero for each launch, and each barrier is told how many meet there.
+    table.define("ds_gws_init", |step| {
+        step.modifier(Modifier::Gds);
+        step.read(0, Kind::U32).map(drop)
+    });
 }
 
 /// The operand is the number of other waves that meet there.

@@ -22,7 +22,7 @@ use crate::launch::{KernelCall, Shape};
 use crate::memory::{self, Allocation, Backing, Copy, Direction, Listed, Origin};
 use crate::stream::Completion;
 use crate::work::Work;
-use crate::{Device, Handle, Result, Runtime, Status, require};
+use crate::{Device, Handle, Result, Status, require};
 
 /// A code object in a device's memory. Its functions keep it there.
 struct Image {
@@ -96,7 +96,7 @@ impl Module {
 
     fn new(device: &'static Device, bytes: Bytes) -> Result<Self> {
         let bundle = Bundle::parse(bytes)?;
-        let mut code = bundle.open_for(Runtime::get().target_given(Some(&bundle)))?;
+        let mut code = bundle.open_for(device.target_given(Some(&bundle)))?;
         if !bundle.is_compressed() {
             // The program may free or unmap its bytes while a back end is still translating them.
             code = code.copied()?;

@@ -35,10 +35,10 @@ impl Code {
         }
     }
 
-    fn bytes(self) -> Result<Bytes> {
+    fn bytes(self, device: &Device) -> Result<Bytes> {
         match self {
             Self::Embedded(bytes) => Ok(bytes),
-            Self::Packed(packed) => packed.extract(Runtime::get().target()),
+            Self::Packed(packed) => packed.extract(device.target()),
         }
     }
 }
@@ -126,7 +126,7 @@ impl FatBinary {
         if let Some(module) = state.modules.get(&device.index()) {
             return Ok(module.clone());
         }
-        let module = Arc::new(Module::new(device, (self.source)()?.bytes()?)?);
+        let module = Arc::new(Module::new(device, (self.source)()?.bytes(device)?)?);
         state.managed.iter_mut().try_for_each(|managed| managed.publish(&module))?;
         module.run_all(KernelKind::Init)?;
         state.modules.insert(device.index(), module.clone());
