@@ -3,6 +3,7 @@
 mod cache;
 mod inspect;
 mod run;
+mod trace;
 
 use std::{ffi::OsStr, fs, process::ExitCode};
 
@@ -58,5 +59,6 @@ fn main() -> ExitCode {
     trials.extend(on([Engine::Interpret, Engine::Jit, Engine::Cuda], "ray_tracer", ray_tracer));
     trials.extend(cache::trials());
     trials.extend(run::trials().into_iter().chain(inspect::trials()));
+    trials.extend(trace::trials());
     anyhip_tests::main(trials)
 }

@@ -11,7 +11,7 @@ use anyhip_runtime::log::{self, Level, Topic};
 use anyhip_runtime::module::{Function, registry};
 use anyhip_runtime::stream::{Completion, Stream, refuse_during_capture};
 use anyhip_runtime::work::Work;
-use anyhip_runtime::{Device, Handle, Result, Runtime, Status};
+use anyhip_runtime::{Device, Handle, Result, Runtime, Status, trace};
 
 use crate::export::{Abi, Rules};
 use crate::process::Process;
@@ -84,7 +84,10 @@ impl Call {
     fn guard(self, arguments: Arguments<'_>, body: &mut dyn FnMut() -> Result<()>) -> Status {
         let run = AssertUnwindSafe(|| self.run(arguments, body));
         // The panic's own message is on stderr already.
-        let status = catch_unwind(run).unwrap_or(Status::Unknown);
+        let run = || catch_unwind(run).unwrap_or(Status::Unknown);
+        // The calls that the compiler adds would only crowd a trace.
+        let traced = trace::is_on() && !self.rules.name.starts_with("__");
+        let status = if traced { trace::call(self.rules.name, run) } else { run() };
         if self.rules.sets_last_error {
             LAST_STATUS.set(status);
             if status != Status::Success && status != Status::NotReady {

@@ -42,11 +42,14 @@ pub struct Found {
 impl Found {
     /// The name as the source has it.
     pub fn plain_name(&self) -> String {
-        let name = &self.kernel.name;
-        let symbol = cpp_demangle::Symbol::new(name.as_bytes()).ok().filter(|_| name.starts_with("_Z"));
-        let plain = symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.clone());
-        if plain.contains(char::is_control) { plain.escape_debug().to_string() } else { plain }
+        plain_name(&self.kernel.name)
     }
+}
+
+pub fn plain_name(name: &str) -> String {
+    let symbol = cpp_demangle::Symbol::new(name.as_bytes()).ok().filter(|_| name.starts_with("_Z"));
+    let plain = symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.into());
+    if plain.contains(char::is_control) { plain.escape_debug().to_string() } else { plain }
 }
 
 impl Selection {

@@ -10,6 +10,7 @@ mod info;
 mod inspect;
 mod kernels;
 mod run;
+mod trace;
 
 use std::{io, process::ExitCode};
 
@@ -19,6 +20,7 @@ use clap_complete::Shell;
 const EXAMPLES: &str = "Examples:
   anyhip run -- ./program --its-own-flags
   anyhip run --devices cpu --stats -- ctest
+  anyhip trace -o trace.json -- ./program
   anyhip inspect ./program
 
 Every command follows the ANYHIP_* variables that `anyhip run --help` lists.";
@@ -28,6 +30,8 @@ Every command follows the ANYHIP_* variables that `anyhip run --help` lists.";
 enum Command {
     /// Run a program, and those it starts, on anyhip in place of AMD's runtime
     Run(run::Options),
+    /// Run a program, write a timeline of its calls, kernels and copies, and say where the time went
+    Trace(trace::Options),
     /// Show the devices, why a back end is not usable, and the cache
     Info,
     /// Show the GPU code in a program, library or code object, and whether it translates
@@ -57,6 +61,7 @@ fn main() -> ExitCode {
     let out = &mut io::stdout();
     let result = match Command::parse() {
         Command::Run(options) => run::run(options),
+        Command::Trace(options) => trace::run(options),
         Command::Info => info::show(out),
         Command::Inspect(options) => inspect::run(&options, out),
         Command::Compile(options) => compile::run(&options, out),

@@ -41,32 +41,43 @@ pub struct Options {
 
 /// Becomes the program, whose signals and exit status are then its own. It returns only if that cannot be done.
 pub fn run(options: Options) -> Result<ExitCode> {
-    // The program may change its folder before it starts HIP.
-    let cache_dir =
-        options.cache_dir.map(|it| if it.starts_with("~") { it } else { std::path::absolute(&it).unwrap_or(it) });
-    let flags = [
-        ("ANYHIP_DEVICES", options.devices),
-        ("ANYHIP_ARCH", options.arch),
-        ("ANYHIP_ENGINE", options.engine),
-        ("ANYHIP_THREADS", options.threads),
-        ("ANYHIP_CACHE_DIR", cache_dir.map(Into::into)),
-        ("ANYHIP_STATS", options.stats.then(|| "1".into())),
-    ];
-    let flags: Vec<_> = flags.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-    let flag = |name: &str| flags.iter().find(|(flag, _)| *flag == name).map(|(_, value)| value.clone());
-    Settings::from_variables(|name| flag(name).or_else(|| env::var_os(name)))?;
-
-    let libraries = library_folder()?;
-    let program = &options.command[0];
-    let mut command = Command::new(program);
-    command.args(&options.command[1..]).envs(flags);
-    command.env("LD_AUDIT", prepend("LD_AUDIT", &libraries.join(REDIRECT))?);
-    // For programs that look for the file before they load it, as Triton does.
-    command.env("LD_LIBRARY_PATH", prepend("LD_LIBRARY_PATH", &libraries)?);
+    let mut command = options.into_command()?;
     let error = command.exec();
-    eprintln!("anyhip: cannot run {program:?}: {error}");
-    // The statuses that shells use.
-    Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }))
+    Ok(not_started(&command, &error))
+}
+
+impl Options {
+    /// The program, in an environment that leads it to anyhip.
+    pub fn into_command(self) -> Result<Command> {
+        // The program may change its folder before it starts HIP.
+        let cache_dir =
+            self.cache_dir.map(|it| if it.starts_with("~") { it } else { std::path::absolute(&it).unwrap_or(it) });
+        let flags = [
+            ("ANYHIP_DEVICES", self.devices),
+            ("ANYHIP_ARCH", self.arch),
+            ("ANYHIP_ENGINE", self.engine),
+            ("ANYHIP_THREADS", self.threads),
+            ("ANYHIP_CACHE_DIR", cache_dir.map(Into::into)),
+            ("ANYHIP_STATS", self.stats.then(|| "1".into())),
+        ];
+        let flags: Vec<_> = flags.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        let flag = |name: &str| flags.iter().find(|(flag, _)| *flag == name).map(|(_, value)| value.clone());
+        Settings::from_variables(|name| flag(name).or_else(|| env::var_os(name)))?;
+
+        let libraries = library_folder()?;
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]).envs(flags);
+        command.env("LD_AUDIT", prepend("LD_AUDIT", &libraries.join(REDIRECT))?);
+        // For programs that look for the file before they load it, as Triton does.
+        command.env("LD_LIBRARY_PATH", prepend("LD_LIBRARY_PATH", &libraries)?);
+        Ok(command)
+    }
+}
+
+/// Says why, and gives the status that shells use.
+pub fn not_started(command: &Command, error: &io::Error) -> ExitCode {
+    eprintln!("anyhip: cannot run {:?}: {error}", command.get_program());
+    ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
 }
 
 pub fn library_folder() -> Result<PathBuf> {

@@ -104,7 +104,7 @@ impl CpuKernel {
     /// Constants are folded in the host's arithmetic, so the program's float mode must not apply.
     fn translating<T>(&self, step: impl FnOnce() -> T) -> T {
         let _mode = DefaultFloatMode::enter();
-        self.module.statistics.translating(step)
+        self.module.statistics.translating(&self.kernel.name, step)
     }
 
     fn new_form(&self, variant: Variant) -> Result<Form> {

@@ -258,4 +258,8 @@ impl Timestamp for CpuTimestamp {
         let (start, end) = (*downcast::<Self>(start).0.get().ok_or_else(unset)?, *self.0.get().ok_or_else(unset)?);
         Ok(((end - start).as_secs_f32() - (start - end).as_secs_f32()) * 1e3)
     }
+
+    fn on_host(&self) -> Option<Instant> {
+        self.0.get().copied()
+    }
 }

@@ -163,7 +163,7 @@ impl Translated {
         known().unwrap_or_else(|| {
             let _compiling = self.compiling.lock();
             known().unwrap_or_else(|| {
-                let loaded = self.image.gpu.statistics().translating(|| self.load(variant, scale));
+                let loaded = self.image.gpu.statistics().translating(&self.name, || self.load(variant, scale));
                 // Other failures, such as a lack of memory, may pass.
                 if matches!(loaded, Ok(_) | Err(Error::Untranslatable(_))) {
                     self.variants.write().insert((variant, scale), loaded.clone());

@@ -1,5 +1,5 @@
 //! The line between HIP and the hardware: the traits a back end implements, and what all back ends share (commands,
-//! kernel arguments, hostcall, settings, statistics).
+//! kernel arguments, hostcall, settings, statistics, tracing).
 //!
 //! Nothing here knows HIP's handles, error codes or stream rules, nor how a kernel is translated. The runtime checks a
 //! command once, so a back end sees only valid ones.
@@ -22,6 +22,7 @@ pub mod selection;
 pub mod settings;
 mod shared_file;
 mod statistics;
+pub mod trace;
 
 pub use arguments::{Apertures, ArgumentTemplate};
 pub use command::{Command, Fill, HostCall, Pattern, Transfer};

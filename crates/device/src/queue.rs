@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::{Command, Result};
 
@@ -65,4 +66,9 @@ impl Point {
 pub trait Timestamp: Any + Send + Sync {
     /// Milliseconds from `start` to this, perhaps negative. Both are of one device, and both marks have been reached.
     fn milliseconds_since(&self, start: &dyn Timestamp) -> Result<f32>;
+
+    /// The time of a mark that has been reached, if the device keeps it by the host's clock.
+    fn on_host(&self) -> Option<Instant> {
+        None
+    }
 }

@@ -22,10 +22,10 @@ impl Statistics {
         if hit { &self.cache_hits } else { &self.cache_misses }.fetch_add(1, Relaxed);
     }
 
-    /// Runs a step of translation and counts the time it takes.
-    pub fn translating<T>(&self, step: impl FnOnce() -> T) -> T {
+    /// Runs a step of a kernel's translation and counts the time it takes.
+    pub fn translating<T>(&self, kernel: &str, step: impl FnOnce() -> T) -> T {
         let start = Instant::now();
-        let result = step();
+        let result = crate::trace::translating(kernel, step);
         self.translation_nanoseconds.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
         result
     }

@@ -29,6 +29,7 @@ mod status;
 pub mod stream;
 pub mod texture;
 mod thread;
+pub mod trace;
 mod variables;
 pub mod work;
 

@@ -44,6 +44,7 @@ impl Runtime {
             log::write(Level::Info, Topic::StartUp, format_args!("device {}: {name}", device.ordinal()));
         }
         host.started();
+        crate::trace::start();
         Ok(Self { host, variables, settings, devices, target: OnceLock::new() })
     }
 
@@ -60,6 +61,7 @@ impl Runtime {
     /// The child of a fork has none of the threads that hold locks or run commands, so its calls fail at once.
     pub fn forked() {
         FORKED.store(true, Relaxed);
+        anyhip_device::trace::stop();
     }
 
     pub(crate) fn is_forked() -> bool {
@@ -70,6 +72,7 @@ impl Runtime {
     pub fn exiting() {
         let Some(runtime) = Self::running() else { return };
         runtime.drain();
+        crate::trace::finish();
         for device in runtime.devices().iter().filter(|_| runtime.settings.stats) {
             log::report(format_args!("{}: {}", device.description().backend, device.backend.statistics()));
         }

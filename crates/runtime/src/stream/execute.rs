@@ -11,7 +11,7 @@ use crate::memory::{self, Copy};
 use crate::services::PrintfBuffer;
 use crate::variables::Serialise;
 use crate::work::{HostFunction, Work};
-use crate::{Device, Result, Runtime};
+use crate::{Device, Result, Runtime, trace};
 
 /// When a call that enqueues work returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,11 +65,14 @@ impl Stream {
 
     fn issue(self: &Arc<Self>, command: &Command<'_>, wait: bool) -> Result<()> {
         if !wait {
-            return self.submit(command).map(drop);
+            return self.queue_traced(command, "");
         }
-        self.device.check_fault()?;
-        self.queue.run(command).map_err(|error| self.device.note(error))?;
-        self.device.check_fault()
+        if trace::is_on() { trace::run(self, command) } else { self.run(command) }
+    }
+
+    fn queue_traced(self: &Arc<Self>, command: &Command<'_>, kernel: &str) -> Result<()> {
+        let submit = || self.submit(command).map(drop);
+        if trace::is_on() { trace::queue(self, command, kernel, submit) } else { submit() }
     }
 
     fn serialised(self: &Arc<Self>, serialise: Serialise, submit: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -121,14 +124,15 @@ impl Stream {
     }
 
     fn launch(self: &Arc<Self>, call: &KernelCall<'_>) -> Result<()> {
-        log::write(Level::Info, Topic::Kernels, format_args!("ShaderName : {}", call.function.name()));
+        let name = call.function.name();
+        log::write(Level::Info, Topic::Kernels, format_args!("ShaderName : {name}{}", trace::for_log()));
         let mut launch = call.command()?;
         let printed = call.function.needs.buffered_printf.then(|| self.printf_buffer()).transpose()?;
         launch.services.printf = printed.as_ref().map_or(Address::NULL, |buffer| buffer.address());
         let serviced = !launch.services.hostcall.is_null();
         match &call.grid {
-            None => self.submit(&Command::Launch(launch)).map(drop)?,
-            Some(record) => self.launch_cooperative(launch, record)?,
+            None => self.queue_traced(&Command::Launch(launch), name)?,
+            Some(record) => self.launch_cooperative(launch, name, record)?,
         }
         self.device.backend.statistics().count_launch();
         if serviced {
@@ -145,7 +149,7 @@ impl Stream {
     }
 
     /// The record is written in stream order, so one block serves all of a stream's launches.
-    fn launch_cooperative(self: &Arc<Self>, mut launch: Launch<'_>, record: &GridRecord) -> Result<()> {
+    fn launch_cooperative(self: &Arc<Self>, mut launch: Launch<'_>, name: &str, record: &GridRecord) -> Result<()> {
         let words = record.words(&launch.geometry);
         let mut block = self.grid_sync.lock();
         let address = match &mut *block {
@@ -163,11 +167,13 @@ impl Stream {
             offset += bytes;
         }
         launch.services.grid_sync = address;
-        self.submit(&Command::Launch(launch)).map(drop)
+        self.queue_traced(&Command::Launch(launch), name)
     }
 
-    /// Runs one of the runtime's own commands, and waits for it.
+    /// Runs a command and waits for it, with no place in a trace.
     pub(crate) fn run(self: &Arc<Self>, command: &Command<'_>) -> Result<()> {
-        self.issue(command, true)
+        self.device.check_fault()?;
+        self.queue.run(command).map_err(|error| self.device.note(error))?;
+        self.device.check_fault()
     }
 }

@@ -20,7 +20,8 @@ impl Work<'_> {
             Self::Fill(_) | Self::Empty | Self::Allocate(..) | Self::Free(_) => true,
             _ => false,
         };
-        suits && !serialised && self.device(device) == device
+        // A trace times each node, which a recording does not allow.
+        suits && !serialised && !crate::trace::is_on() && self.device(device) == device
     }
 
     /// What recordable work asks of the device, if anything.
