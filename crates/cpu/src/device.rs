@@ -32,7 +32,7 @@ pub struct CpuDevice {
     description: Description,
     statistics: Arc<Statistics>,
     residency: Arc<Residency>,
-    device_bytes: Arc<AtomicU64>,
+    ledger: Arc<Ledger>,
     /// It is a peer only of the devices in its group.
     group: u32,
 }
@@ -59,27 +59,44 @@ impl CpuDevice {
             host_atomics: true,
         };
         let residency = Arc::new(Residency::new(description.max_resident_waves));
-        Self { shared, description, statistics: Arc::default(), residency, device_bytes: Arc::default(), group }
+        let ledger = Arc::new(Ledger { shared: shared.clone(), device_bytes: AtomicU64::new(0) });
+        Self { shared, description, statistics: Arc::default(), residency, ledger, group }
     }
 
-    /// Counts memory that does not come from the arena as this device's, until the charge is dropped.
+    /// Counts device memory that does not come from the arena, until the charge is dropped.
     pub fn charge(&self, bytes: u64) -> Result<Charge> {
-        self.shared.arena.set_aside(bytes)?;
-        self.device_bytes.fetch_add(bytes, Relaxed);
-        Ok(Charge { shared: self.shared.clone(), device_bytes: self.device_bytes.clone(), bytes })
+        self.ledger.take(MemoryKind::Device, bytes).map(|()| Charge { ledger: self.ledger.clone(), bytes })
+    }
+}
+
+/// What one device has of the machine's memory.
+struct Ledger {
+    shared: Arc<Shared>,
+    device_bytes: AtomicU64,
+}
+
+impl Ledger {
+    /// Managed memory is not counted: programs ask for more of it than there is, and touch a part.
+    fn take(&self, kind: MemoryKind, bytes: u64) -> Result<()> {
+        self.shared.arena.set_aside(if kind == MemoryKind::Managed { 0 } else { bytes })?;
+        self.device_bytes.fetch_add(if kind == MemoryKind::Device { bytes } else { 0 }, Relaxed);
+        Ok(())
+    }
+
+    fn give_back(&self, kind: MemoryKind, bytes: u64) {
+        self.shared.arena.put_back(if kind == MemoryKind::Managed { 0 } else { bytes });
+        self.device_bytes.fetch_sub(if kind == MemoryKind::Device { bytes } else { 0 }, Relaxed);
     }
 }
 
 pub struct Charge {
-    shared: Arc<Shared>,
-    device_bytes: Arc<AtomicU64>,
+    ledger: Arc<Ledger>,
     bytes: u64,
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.shared.arena.put_back(self.bytes);
-        self.device_bytes.fetch_sub(self.bytes, Relaxed);
+        self.ledger.give_back(MemoryKind::Device, self.bytes);
     }
 }
 
@@ -94,22 +111,17 @@ impl Device for CpuDevice {
 
     fn memory_usage(&self) -> Result<MemoryUsage> {
         let total = self.description.memory_bytes;
-        Ok(MemoryUsage { free: total.saturating_sub(self.device_bytes.load(Relaxed)), total })
+        Ok(MemoryUsage { free: total.saturating_sub(self.ledger.device_bytes.load(Relaxed)), total })
     }
 
     fn allocate(&self, kind: MemoryKind, bytes: u64) -> Result<Address> {
-        let address = self.shared.arena.allocate(bytes)?;
-        if kind == MemoryKind::Device {
-            self.device_bytes.fetch_add(bytes, Relaxed);
-        }
-        Ok(address)
+        self.ledger.take(kind, bytes)?;
+        self.shared.arena.allocate(bytes).inspect_err(|_| self.ledger.give_back(kind, bytes))
     }
 
     fn free(&self, kind: MemoryKind, address: Address, bytes: u64) {
         self.shared.arena.free(address, bytes);
-        if kind == MemoryKind::Device {
-            self.device_bytes.fetch_sub(bytes, Relaxed);
-        }
+        self.ledger.give_back(kind, bytes);
     }
 
     /// Kernels see all of the process's memory, so there is nothing to pin.

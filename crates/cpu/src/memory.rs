@@ -19,6 +19,8 @@ const MARGIN: u64 = 64 << 30;
 const GUARD: u64 = HUGE_PAGE;
 /// A smaller block would cost more memory in huge pages than it gains in speed.
 const HUGE_BLOCK: u64 = 2 * HUGE_PAGE;
+/// The largest block, as a multiple of the capacity.
+const MOST_OVERSUBSCRIPTION: u64 = 2;
 
 pub struct Arena {
     capacity: u64,
@@ -65,15 +67,15 @@ fn span(bytes: u64) -> u64 {
 }
 
 impl Arena {
-    /// It gives out no more than `capacity` bytes at once.
+    /// No more than `capacity` bytes can be [set aside](Self::set_aside) at once.
     pub fn new(capacity: u64) -> Self {
         Self { capacity, used: AtomicU64::new(0), regions: Mutex::default() }
     }
 
-    /// Gives zeroed memory, aligned to a huge page, and touches none of it.
+    /// Gives zeroed memory, aligned to a huge page, and touches none of it. It sets nothing aside.
     pub fn allocate(&self, bytes: u64) -> Result<Address> {
-        self.set_aside(bytes)?;
-        self.place(bytes).map(Address).ok_or(Error::OutOfMemory { bytes }).inspect_err(|_| self.put_back(bytes))
+        let placed = (bytes <= MOST_OVERSUBSCRIPTION * self.capacity).then(|| self.place(bytes));
+        placed.flatten().map(Address).ok_or(Error::OutOfMemory { bytes })
     }
 
     /// Takes some of the capacity, and no addresses.
@@ -107,7 +109,6 @@ impl Arena {
     }
 
     pub fn free(&self, Address(start): Address, bytes: u64) {
-        self.put_back(bytes);
         let mut regions = self.regions.lock();
         let Some(index) = regions.iter().position(|region| region.mapping.addresses().contains(&start)) else { return };
         let region = &mut regions[index];
@@ -130,10 +131,11 @@ mod tests {
         let mut blocks: Vec<(Address, u64)> = Vec::new();
         for _ in 0..1000 {
             let (bytes, used) = (4096 << rng.u32(..15), blocks.iter().map(|&(_, bytes)| bytes).sum::<u64>());
-            let Ok(start) = arena.allocate(bytes) else {
+            let Ok(start) = arena.set_aside(bytes).and_then(|()| arena.allocate(bytes)) else {
                 assert!(used + bytes > CAPACITY);
                 let (start, bytes) = blocks.swap_remove(rng.usize(..blocks.len()));
                 arena.free(start, bytes);
+                arena.put_back(bytes);
                 continue;
             };
             assert!(
@@ -143,8 +145,8 @@ mod tests {
             assert_eq!(unsafe { (start + (bytes - 1)).as_ptr::<u8>().replace(1) }, 0);
             blocks.push((start, bytes));
         }
+        assert_eq!(arena.used.load(Relaxed), blocks.iter().map(|&(_, bytes)| bytes).sum::<u64>());
         blocks.into_iter().for_each(|(start, bytes)| arena.free(start, bytes));
-        assert_eq!(arena.used.load(Relaxed), 0);
         assert!(arena.regions.lock().iter().all(|it| it.gaps.iter().map(|(start, end)| end - start).eq([it.room])));
     }
 }

@@ -197,3 +197,31 @@ CASE(hip_3775_a_pool_keeps_up_to_its_threshold_and_gives_way_before_failing) {
     OK(hipMemset(memory, 0, 10 << 20));
     OK(hipFree(memory));
 }
+
+CASE(a_pool_reuses_memory_across_streams_only_after_an_event) {
+    hipStream_t first = new_stream(hipStreamNonBlocking), second = new_stream(hipStreamNonBlocking);
+    hipEvent_t before = new_event(), after = new_event();
+    void *freed, *early, *late;
+    OK(hipMallocAsync(&freed, 4096, first));
+    Gate gate(first);
+    OK(hipEventRecord(before, first));
+    OK(hipMemsetAsync(freed, 0, 4096, first));
+    OK(hipFreeAsync(freed, first));
+    OK(hipEventRecord(after, first));
+    OK(hipStreamWaitEvent(second, before, 0)), OK(hipMallocAsync(&early, 4096, second));
+    OK(hipStreamWaitEvent(second, after, 0)), OK(hipMallocAsync(&late, 4096, second));
+    gate.open();
+    TRUE(early != freed && late == freed);
+    OK(hipStreamDestroy(first));
+    FAILS(hipFreeAsync(late, first), InvalidHandle);
+}
+
+// devices: cpu
+CASE(managed_memory_may_be_larger_than_the_device) {
+    size_t free, total;
+    char* memory;
+    OK(hipMemGetInfo(&free, &total));
+    OK(hipMallocManaged(&memory, total + 4));
+    append<<<1, 1>>>((int*)(memory + total), 6);
+    EQUAL(fetch((int*)(memory + total)), 6);
+}

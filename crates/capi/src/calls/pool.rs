@@ -1,5 +1,7 @@
 //! Stream-ordered allocation, and its pools.
 
+use std::sync::Arc;
+
 use anyhip_runtime::Device;
 use anyhip_runtime::memory::{self, Pool, Reuse};
 
@@ -34,6 +36,10 @@ pub fn device_in(call: Call, location: hipMemLocation) -> Result<&'static Device
     device(call, ordinal(location)?)
 }
 
+fn stream_of(call: Call, stream: Handle<Stream>) -> Result<Arc<Stream>> {
+    call.stream(stream).map_err(|error| error.with_status(Status::InvalidHandle))
+}
+
 pub fn check_reset(value: In<u64>) -> Result<()> {
     require!(value.get()? == 0, InvalidValue, "a high-water mark can only be set to zero");
     Ok(())
@@ -42,7 +48,7 @@ pub fn check_reset(value: In<u64>) -> Result<()> {
 exports!(
     #[export(hipMallocAsync, 5.1)]
     fn allocate(call: Call, pointer: Out<Address>, bytes: u64, stream: Handle<Stream>) -> Result<()> {
-        allocate_from(call, pointer, bytes, call.stream(stream)?.device().current_pool(), stream)
+        allocate_from(call, pointer, bytes, stream_of(call, stream)?.device().current_pool(), stream)
     }
 
     #[export(hipMallocFromPoolAsync, 5.1)]
@@ -54,7 +60,7 @@ exports!(
         stream: Handle<Stream>,
     ) -> Result<()> {
         pointer.set(Address::NULL)?;
-        pointer.set(pool.get()?.allocate(bytes, &call.stream(stream)?)?)
+        pointer.set(pool.get()?.allocate(bytes, &stream_of(call, stream)?)?)
     }
 
     #[export(hipFreeAsync, 5.1)]
@@ -62,7 +68,7 @@ exports!(
         if pointer.is_null() {
             return anyhip_runtime::ensure(call.abi >= Abi::V7, Status::InvalidValue);
         }
-        memory::free_async(pointer, &call.stream(stream)?)
+        memory::free_async(pointer, &stream_of(call, stream)?)
     }
 
     #[export(hipMemPoolCreate, 5.1)]

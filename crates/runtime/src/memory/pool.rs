@@ -30,7 +30,7 @@ object!(Pool, "memory pool", InvalidValue);
 /// When a block that one stream freed may go to another.
 #[derive(Clone, Copy, Debug)]
 pub enum Reuse {
-    /// Recorded only.
+    /// When the other has waited for an event that was recorded after the free.
     AfterEvent,
     /// When the work before the free happens to be done.
     Opportunistic,
@@ -222,8 +222,10 @@ impl Pool {
 impl State {
     fn reuse(&mut self, bytes: u64, stream: &Arc<Stream>) -> Option<Block> {
         let sizes = sizes_that_suit(bytes);
-        let opportunistic = self.reuse[Reuse::Opportunistic as usize];
-        let is_ready = |until: &Point| until.is_on(stream) || (opportunistic && until.is_past());
+        let [after_event, opportunistic, _] = self.reuse;
+        let is_ready = |until: &Point| {
+            until.is_on(stream) || (after_event && stream.has_awaited(until)) || (opportunistic && until.is_past())
+        };
         let candidates = self.freed.range((*sizes.start(), Address::NULL)..(sizes.end() + 1, Address::NULL));
         let (&key, _) = candidates.take(CANDIDATES).find(|(_, (_, until))| until.as_ref().is_none_or(is_ready))?;
         self.freed.remove(&key).map(|(block, _)| block)

@@ -53,6 +53,8 @@ pub struct Stream {
     null_tick_awaited: AtomicU64,
     /// This stream's tick that the null stream has waited for.
     tick_awaited_by_null: AtomicU64,
+    /// The last point that it was made to wait for: a stream's id, and a tick.
+    awaited: Mutex<(u64, Tick)>,
     capture: capture::Membership,
     /// Streams on other devices, for the work that only they can run.
     delegates: Mutex<Vec<Arc<Stream>>>,
@@ -108,6 +110,7 @@ impl Stream {
             listed: AtomicBool::new(false),
             null_tick_awaited: AtomicU64::new(0),
             tick_awaited_by_null: AtomicU64::new(0),
+            awaited: Mutex::default(),
             capture: capture::Membership::default(),
             delegates: Mutex::default(),
             grid_sync: Mutex::default(),
@@ -223,7 +226,15 @@ impl Stream {
             // A fault stays with its device, and fails that device's next call.
             Command::HostCall(Arc::new(move || drop(point.wait())))
         };
-        self.submit(&command).map(drop)
+        self.submit(&command)?;
+        *self.awaited.lock() = (point.stream.id, point.tick);
+        Ok(())
+    }
+
+    /// Whether what is submitted next is known to follow a point of another stream.
+    pub(crate) fn has_awaited(&self, point: &Point) -> bool {
+        let (stream, tick) = *self.awaited.lock();
+        stream == point.stream.id && tick >= point.tick
     }
 
     pub(crate) fn mark(self: &Arc<Self>, timestamp: Option<Arc<dyn Timestamp>>) -> Result<Point> {
