@@ -11,6 +11,8 @@ use crate::pool::Job;
 
 /// Less than this is done before another thread could be woken.
 const LEAST_PIECE: u64 = 512 << 10;
+/// However narrow a row is, it takes as long as this many bytes of a wide one.
+const LEAST_ROW_BYTES: u64 = 128;
 const PIECES_PER_THREAD: u64 = 4;
 
 #[derive(Clone, Copy)]
@@ -41,7 +43,8 @@ impl Writing {
         };
         let bytes = extent.width * extent.height * extent.depth;
         let piece = if threads == 1 { bytes } else { bytes.div_ceil(threads as u64 * PIECES_PER_THREAD) };
-        Some(Self { to, from, extent, bytes, piece: piece.next_multiple_of(LEAST_PIECE), next: AtomicU64::new(0) })
+        let least = if extent.width < LEAST_ROW_BYTES { LEAST_PIECE / LEAST_ROW_BYTES * extent.width } else { LEAST_PIECE };
+        Some(Self { to, from, extent, bytes, piece: piece.next_multiple_of(least), next: AtomicU64::new(0) })
     }
 
     /// Does the work on this thread if it is small, and else gives it to `share`.
@@ -51,12 +54,10 @@ impl Writing {
 
     fn write(&self, Range { mut start, end }: Range<u64>) {
         let Extent { width, height, .. } = self.extent;
+        let (mut x, mut y, mut z) = (start % width, start / width % height, start / width / height);
         while start < end {
-            let (row, column) = (start / width, start % width);
-            let place = |region: Region| {
-                (region.address + row / height * region.slice_pitch + row % height * region.row_pitch + column).as_ptr()
-            };
-            let bytes = (width - column).min(end - start) as usize;
+            let place = |region: Region| (region.address + z * region.slice_pitch + y * region.row_pitch + x).as_ptr();
+            let bytes = (width - x).min(end - start) as usize;
             let to: *mut u8 = place(self.to);
             // SAFETY: the addresses in a command are valid for it.
             unsafe {
@@ -72,6 +73,7 @@ impl Writing {
                 }
             }
             start += bytes as u64;
+            (x, y, z) = if y + 1 == height { (0, 0, z + 1) } else { (0, y + 1, z) };
         }
     }
 }
