@@ -43,7 +43,8 @@ impl Writing {
         };
         let bytes = extent.width * extent.height * extent.depth;
         let piece = if threads == 1 { bytes } else { bytes.div_ceil(threads as u64 * PIECES_PER_THREAD) };
-        let least = if extent.width < LEAST_ROW_BYTES { LEAST_PIECE / LEAST_ROW_BYTES * extent.width } else { LEAST_PIECE };
+        let least =
+            if extent.width < LEAST_ROW_BYTES { LEAST_PIECE / LEAST_ROW_BYTES * extent.width } else { LEAST_PIECE };
         Some(Self { to, from, extent, bytes, piece: piece.next_multiple_of(least), next: AtomicU64::new(0) })
     }
 

@@ -1,9 +1,10 @@
 //! Host calls in a stream.
 //!
 //! The driver runs every stream's callbacks on one thread, so one that blocked would stop them all. Its callback only
-//! starts a thread of ours, and the stream waits on a word of pinned memory that the thread writes when it is done.
+//! hands the call to a thread of ours, and the stream waits on a word of pinned memory that the thread then writes.
 
 use std::{
+    collections::VecDeque,
     ffi::c_void,
     panic::{AssertUnwindSafe, catch_unwind},
     slice,
@@ -12,9 +13,11 @@ use std::{
         atomic::{AtomicU32, Ordering},
     },
     thread,
+    time::Duration,
 };
 
 use anyhip_device::{Address, HostCall};
+use parking_lot::{Condvar, Mutex};
 
 use crate::{
     context::Context,
@@ -25,6 +28,17 @@ use crate::{
 const WORDS_PER_PAGE: usize = 1024;
 /// As for a thread that the program makes.
 const STACK_BYTES: usize = 8 << 20;
+/// How long a thread waits for another call before it ends.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// There are never more jobs than idle threads, so no call waits behind another.
+struct Helpers {
+    idle: usize,
+    jobs: VecDeque<Arc<Job>>,
+}
+
+static HELPERS: Mutex<Helpers> = Mutex::new(Helpers { idle: 0, jobs: VecDeque::new() });
+static POSTED: Condvar = Condvar::new();
 
 /// Counts finished calls. It only rises, also from one stream's use to the next, so a wait that is over stays over.
 type Word = Arc<Lease<&'static AtomicU32>>;
@@ -78,11 +92,29 @@ fn new_words(context: &Context) -> Outcome<&'static AtomicU32> {
 unsafe extern "C" fn start(job: *mut c_void) {
     // SAFETY: `enqueue` made the pointer, and the driver calls this once.
     let job = unsafe { Arc::from_raw(job.cast::<Job>()) };
+    let mut helpers = HELPERS.lock();
+    if helpers.jobs.len() < helpers.idle {
+        helpers.jobs.push_back(job);
+        POSTED.notify_one();
+        return;
+    }
+    drop(helpers);
     let threads_job = job.clone();
     let thread = thread::Builder::new().name("anyhip-callback".into()).stack_size(STACK_BYTES);
-    if thread.spawn(move || threads_job.run()).is_err() {
+    if thread.spawn(move || help(threads_job)).is_err() {
         job.run();
     }
+}
+
+fn help(first: Arc<Job>) {
+    let next = || {
+        let mut helpers = HELPERS.lock();
+        helpers.idle += 1;
+        POSTED.wait_while_for(&mut helpers, |helpers| helpers.jobs.is_empty(), LINGER);
+        helpers.idle -= 1;
+        helpers.jobs.pop_front()
+    };
+    std::iter::once(first).chain(std::iter::from_fn(next)).for_each(|job| job.run());
 }
 
 impl Job {
