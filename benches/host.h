@@ -17,3 +17,11 @@
 inline double milliseconds() {
     return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
+
+inline long peak_kib() {
+    std::FILE* status = std::fopen("/proc/self/status", "r");
+    long peak = 0;
+    for (char line[256]; !peak && std::fgets(line, sizeof line, status);) std::sscanf(line, "VmHWM: %ld", &peak);
+    std::fclose(status);
+    return peak;
+}

@@ -9,9 +9,5 @@ int main() {
     square<<<1, 256>>>(device);
     CHECK(hipMemcpy(host, device, sizeof host, hipMemcpyDeviceToHost));
     for (int i = 0; i < 256; i++) CHECK(host[i] != i * i);
-
-    std::FILE* status = std::fopen("/proc/self/status", "r");
-    char line[256];
-    for (long peak; std::fgets(line, sizeof line, status);)
-        if (std::sscanf(line, "VmHWM: %ld", &peak) == 1) std::printf("%ld\n", peak);
+    std::printf("%ld\n", peak_kib());
 }

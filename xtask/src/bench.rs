@@ -1,5 +1,6 @@
 //! Measures anyhip beside other runtimes, on the same source and in the same run.
 
+mod cache;
 mod calls;
 mod chart;
 mod harness;
@@ -8,6 +9,7 @@ mod peers;
 mod scaling;
 mod startup;
 mod table;
+mod translation;
 
 use std::process::Command;
 
@@ -27,12 +29,14 @@ pub struct Options {
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
     #[command(flatten)]
-    kernels: kernels::Options,
-    #[command(flatten)]
     profile: Profile,
     /// Measure dist/, or ANYHIP_DIST, as it is
     #[arg(long, conflicts_with = "dev")]
     no_build: bool,
+    #[command(flatten)]
+    kernels: kernels::Options,
+    #[command(flatten)]
+    cache: cache::Options,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -45,10 +49,18 @@ enum Part {
     Calls,
     /// A one-kernel program from start to exit, with an empty cache
     Startup,
+    /// The interpreter's rate, and the time and memory that kernels of growing size take to translate
+    Translation,
+    /// rocPRIM's test programs with an empty cache and with a full one
+    Cache,
 }
 
 pub fn programs() -> impl Iterator<Item = Build> {
-    kernels::ARCHITECTURES.map(kernels::program).into_iter().chain([calls::program(), startup::program()])
+    kernels::ARCHITECTURES.map(kernels::program).into_iter().chain([
+        calls::program(),
+        startup::program(),
+        translation::program(),
+    ])
 }
 
 /// A benchmark's program, on one runtime.
@@ -81,6 +93,8 @@ pub fn run(options: &Options) -> Result<()> {
         Part::Scaling => scaling::run(&options.kernels, engine, options.rounds),
         Part::Calls => calls::run(engine, options.rounds),
         Part::Startup => startup::run(engine),
+        Part::Translation => translation::run(engine, options.rounds),
+        Part::Cache => cache::run(&options.cache, engine),
     };
     // One part's failure does not cost the figures of the next.
     parts.iter().map(measure).collect::<Vec<_>>().into_iter().collect()

@@ -3,7 +3,10 @@
 use anyhip_toolchain::{Build, Engine, process::CommandExt};
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Contender, peers, table::Table};
+use super::{
+    Contender, peers,
+    table::{Table, median},
+};
 
 pub fn program() -> Build {
     Build::file("benches/calls.cpp")
@@ -39,11 +42,6 @@ fn agree(ours: &[Case], theirs: &[Case]) -> Result<()> {
         ensure!(ours == theirs, "the checksums of {name} are {ours} and {theirs}");
     }
     Ok(())
-}
-
-fn median(mut values: Vec<f64>) -> Option<f64> {
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied()
 }
 
 fn compare(title: &str, contenders: &mut [Contender], rounds: u8) -> Result<()> {

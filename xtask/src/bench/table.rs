@@ -14,6 +14,11 @@ pub fn geometric_mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     (!logarithms.is_empty()).then(|| (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp())
 }
 
+pub fn median(mut values: Vec<f64>) -> Option<f64> {
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied()
+}
+
 impl Table {
     /// Prints the heading. Each row is printed as it comes.
     pub fn new<'a>(title: &str, contenders: impl IntoIterator<Item = &'a Contender>) -> Self {
