@@ -32,7 +32,9 @@ impl Disassembler {
             LLVMInitializeAMDGPUTargetMC();
             LLVMInitializeAMDGPUDisassembler();
         });
-        let processor = CString::new(processor).ok()?;
+        // LLVM has dropped these two, and ends the process if it is asked for them. Their instructions are gfx942's.
+        let processor =
+            CString::new(if ["gfx940", "gfx941"].contains(&processor) { "gfx942" } else { processor }).ok()?;
         // Without real-true16, the upper half of a register decodes as a register 128 further on.
         let features = match (generation >= 11, wave_size) {
             (true, 32) => c"+real-true16,+wavefrontsize32",

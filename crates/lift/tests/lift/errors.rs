@@ -54,3 +54,12 @@ fn the_limit_on_instructions_holds() {
     nops(limits::INSTRUCTIONS - 1).unwrap();
     assert!(matches!(nops(limits::INSTRUCTIONS).unwrap_err().cause, Cause::TooLarge));
 }
+
+#[test]
+fn processors_that_llvm_has_dropped_are_decoded_as_their_successor() {
+    for machine in [0x40, 0x4b] {
+        let mut file = assemble("gfx942", "", "v_mov_b64 v[0:1], 1; s_endpgm");
+        file[48] = machine;
+        crate::lift_file(file).unwrap();
+    }
+}
