@@ -44,7 +44,11 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<ExitCode> {
                 |error: anyhip_device::Error| Failure { cause: "compiling".into(), message: error.to_string() };
             if cache::first_failure().is_some() { Ok(()) } else { compile(&*device, found, options).map_err(failure) }
         });
-        ensure!(cache::first_failure().is_none(), "{}", cache::first_failure().unwrap_or_default());
+        if let Some(why) = cache::first_failure() {
+            // The cache itself tells a user who named its folder.
+            ensure!(settings.cache_dir.is_some(), "{why}");
+            return Ok(ExitCode::from(2));
+        }
         let failures: Vec<_> = failures.into_iter().flatten().collect();
         for failure in failures.iter().take(MOST_MESSAGES) {
             eprintln!("anyhip: {}", failure.message);

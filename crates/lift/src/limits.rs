@@ -4,7 +4,7 @@
 pub const INSTRUCTIONS: usize = 500_000;
 
 /// Operations in a kernel's IR. Most instructions need about 8, and a matrix instruction several hundred.
-pub const OPERATIONS: usize = 16_000_000;
+pub const OPERATIONS: usize = 8_000_000;
 
 /// The instructions that inlining may add to a kernel. Further calls share one copy of their function.
 pub const INLINED_INSTRUCTIONS: usize = 20_000;
