@@ -1,5 +1,6 @@
 //! A kernel's tiers: it is interpreted until code for its launch's shape is found in the cache, or has been earned.
-//! Code that `anyhip compile` made for any shape takes the interpreter's place.
+//! Even the passes must be earned, unless it has a loop or a barrier. Code that `anyhip compile` made for any shape takes
+//! the interpreter's place.
 
 use std::{
     sync::{
@@ -17,7 +18,7 @@ use anyhip_codegen::{
 };
 use anyhip_device::{ArgumentTemplate, Error, LoadedKernel, Result, settings::Engine as Choice};
 use anyhip_interpret::Interpreter;
-use anyhip_ir::{Function, launch::Engine, passes};
+use anyhip_ir::{Function, Op, analysis::count_back_edges, launch::Engine, passes};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -29,10 +30,13 @@ use crate::{
 };
 
 /// What LLVM takes for any kernel, and for each value of its lowered IR.
-const COMPILE_TIME: Duration = Duration::from_millis(20);
-const COMPILE_TIME_PER_VALUE: Duration = Duration::from_micros(300);
+const COMPILE_TIME: Duration = Duration::from_millis(10);
+const COMPILE_TIME_PER_VALUE: Duration = Duration::from_micros(200);
 /// The same, for each byte that it wrote for another shape.
 const COMPILE_TIME_PER_BYTE: Duration = Duration::from_micros(5);
+/// For each value of a kernel's literal IR, twice what it takes to lift it again and optimise it. The passes save about
+/// half of the interpreter's time.
+const OPTIMISE_TIME_PER_VALUE: Duration = Duration::from_micros(2);
 
 pub struct CpuKernel {
     pub module: Arc<CpuModule>,
@@ -44,7 +48,23 @@ pub struct CpuKernel {
 
 struct FirstTier {
     engine: Box<dyn Engine>,
+    /// How long it must run for the next tier to pay.
     compile_time: Duration,
+    /// In a literal tier, the place for the optimised one that follows it.
+    optimised: Option<OnceLock<Option<Box<FirstTier>>>>,
+}
+
+impl FirstTier {
+    fn interpreter(function: &Function) -> Self {
+        let function = passes::lower(function);
+        let compile_time = COMPILE_TIME + COMPILE_TIME_PER_VALUE * function.values().count() as u32;
+        Self { engine: Box::new(Interpreter::new(&function)), compile_time, optimised: None }
+    }
+
+    fn literal(function: &Function) -> Self {
+        let compile_time = OPTIMISE_TIME_PER_VALUE * function.insts.len() as u32;
+        Self { compile_time, optimised: Some(OnceLock::new()), ..Self::interpreter(function) }
+    }
 }
 
 /// A kernel as launches of one shape run it, and what they have learned of it.
@@ -64,7 +84,8 @@ pub struct Form {
 
 impl Form {
     fn first_tier(&self) -> &FirstTier {
-        self.first_tier.as_ref().expect("a form has compiled code or a first tier")
+        let tier = self.first_tier.as_ref().expect("a form has compiled code or a first tier");
+        tier.optimised.as_ref().and_then(|optimised| optimised.get()?.as_deref()).unwrap_or(tier)
     }
 }
 
@@ -135,21 +156,33 @@ impl CpuKernel {
 
     /// The IR is not kept: a test suite has thousands of kernels, and lifting again is little beside compiling.
     fn lift(&self) -> Result<Function> {
-        let literal = anyhip_lift::lift(&self.module.code, &self.kernel);
-        let literal = literal.map_err(|error| Error::Untranslatable(error.to_string()))?;
+        let literal = self.literal()?;
         Ok(if self.module.shared.engine == Choice::Literal { literal } else { passes::optimise(literal) })
     }
 
+    fn literal(&self) -> Result<Function> {
+        anyhip_lift::lift(&self.module.code, &self.kernel).map_err(|error| Error::Untranslatable(error.to_string()))
+    }
+
     fn interpret(&self) -> Result<Arc<FirstTier>> {
-        let function = passes::lower(&self.lift()?);
-        let compile_time = COMPILE_TIME + COMPILE_TIME_PER_VALUE * function.values().count() as u32;
-        Ok(Arc::new(FirstTier { engine: Box::new(Interpreter::new(&function)), compile_time }))
+        if self.module.shared.engine != Choice::Auto || codegen::host().is_none() {
+            return Ok(Arc::new(FirstTier::interpreter(&self.lift()?)));
+        }
+        let literal = self.literal()?;
+        // A workgroup cannot change tier, and one with a loop may run for any length of time. With barriers, it takes
+        // the passes to find the words of LDS that waves must be given time to read.
+        let needs_passes = count_back_edges(&literal) > 0 || literal.contains(|op| op == Op::Barrier);
+        Ok(Arc::new(if needs_passes {
+            FirstTier::interpreter(&passes::optimise(literal))
+        } else {
+            FirstTier::literal(&literal)
+        }))
     }
 
     fn general(&self, variant: Variant) -> Option<Arc<FirstTier>> {
         let bytes = self.module.shared.cache.get(self.key(variant.general(&self.kernel)?))?;
         let compile_time = COMPILE_TIME + COMPILE_TIME_PER_BYTE * bytes.len() as u32;
-        Some(Arc::new(FirstTier { engine: Box::new(Program::load(&bytes).ok()?), compile_time }))
+        Some(Arc::new(FirstTier { engine: Box::new(Program::load(&bytes).ok()?), compile_time, optimised: None }))
     }
 
     fn key(&self, variant: Variant) -> Key {
@@ -190,6 +223,10 @@ impl CpuKernel {
         }
         let before = Duration::from_nanos(form.interpreted_nanoseconds.fetch_add(spent.as_nanos() as u64, Relaxed));
         if ahead.saturating_add(before + spent) < form.first_tier().compile_time {
+            return;
+        }
+        if let Some(optimised) = &form.first_tier().optimised {
+            optimised.get_or_init(|| self.translating(|| Some(Box::new(FirstTier::interpreter(&self.lift().ok()?)))));
             return;
         }
         let Some(permit) = self.module.shared.compilers.permit() else { return };

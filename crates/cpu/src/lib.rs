@@ -43,7 +43,7 @@ pub fn discover(settings: &Settings, groups: Groups) -> Result<Vec<Arc<dyn Devic
     let shared = Arc::new(Shared {
         engine: settings.engine,
         pool: Pool::new(threads, machine.cores),
-        compilers: Compilers::new(threads.div_ceil(2)),
+        compilers: Compilers::new(threads),
         cache: Cache::new(settings.cache_dir.as_deref()),
         arena: Arena::new(machine.memory_bytes),
     });

@@ -1,16 +1,29 @@
 //! Decodes the instruction at an address, once.
 
-use std::rc::Rc;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use anyhip_code_object::Kernel;
+use anyhip_code_object::{Kernel, Processor};
 use anyhip_llvm::Disassembler;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::{Cause, Problem, images::Images, syntax::Instruction};
 
+/// A processor and a wave size, and an instruction's bytes.
+type Encoding = ((Processor, u32), SmallVec<[u8; 16]>);
+
+/// LLVM is slow, and most of a kernel's instructions are in the kernels before it. This starts afresh when it is full.
+fn remembered() -> MutexGuard<'static, FxHashMap<Encoding, Arc<Instruction>>> {
+    static REMEMBERED: LazyLock<Mutex<FxHashMap<Encoding, Arc<Instruction>>>> = LazyLock::new(Mutex::default);
+    REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+const MOST_REMEMBERED: usize = 50_000;
+const USUAL_SIZES: [usize; 3] = [4, 8, 12];
+
 #[derive(Clone)]
 pub struct Decoded {
-    pub instruction: Rc<Instruction>,
+    pub instruction: Arc<Instruction>,
     pub address: u32,
     /// The address of the instruction that follows.
     pub next: u32,
@@ -26,10 +39,10 @@ impl Decoded {
 
 pub struct Decoder<'a> {
     pub images: &'a Images<'a>,
+    machine: (Processor, u32),
     disassembler: Disassembler,
     decoded: FxHashMap<u32, Decoded>,
-    /// Much of a kernel repeats earlier instructions, and LLVM is slow.
-    by_encoding: FxHashMap<&'a [u8], Rc<Instruction>>,
+    by_encoding: FxHashMap<&'a [u8], Arc<Instruction>>,
 }
 
 impl<'a> Decoder<'a> {
@@ -38,7 +51,8 @@ impl<'a> Decoder<'a> {
         let disassembler =
             Disassembler::new(processor.name(), processor.family().generation(), kernel.descriptor.wave_size)
                 .ok_or(Cause::NoDisassembler(processor.name()))?;
-        Ok(Self { images, disassembler, decoded: FxHashMap::default(), by_encoding: FxHashMap::default() })
+        let machine = (processor, kernel.descriptor.wave_size);
+        Ok(Self { images, machine, disassembler, decoded: FxHashMap::default(), by_encoding: FxHashMap::default() })
     }
 
     /// The code from `address` on, and its first word.
@@ -63,13 +77,26 @@ impl<'a> Decoder<'a> {
         Ok(decoded)
     }
 
-    fn parse(&mut self, bytes: &'a [u8], word: u32) -> Result<(Rc<Instruction>, usize), Problem> {
-        let seen = [4, 8, 12].into_iter().find_map(|size| Some((self.by_encoding.get(bytes.get(..size)?)?, size)));
+    fn parse(&mut self, bytes: &'a [u8], word: u32) -> Result<(Arc<Instruction>, usize), Problem> {
+        let seen = USUAL_SIZES.into_iter().find_map(|size| Some((self.by_encoding.get(bytes.get(..size)?)?, size)));
         if let Some((instruction, size)) = seen {
             return Ok((instruction.clone(), size));
         }
-        let (text, size) = self.disassembler.decode(bytes).ok_or(Problem::Invalid)?;
-        let instruction = Rc::new(Instruction::parse(text, word)?);
+        let machine = self.machine;
+        let encoding = |size| Some((machine, SmallVec::from_slice(bytes.get(..size)?)));
+        let known = USUAL_SIZES.into_iter().find_map(|size| Some((remembered().get(&encoding(size)?)?.clone(), size)));
+        let (instruction, size) = match known {
+            Some(known) => known,
+            None => {
+                let (text, size) = self.disassembler.decode(bytes).ok_or(Problem::Invalid)?;
+                let (instruction, mut remembered) = (Arc::new(Instruction::parse(text, word)?), remembered());
+                if remembered.len() >= MOST_REMEMBERED {
+                    remembered.clear();
+                }
+                remembered.extend(encoding(size).map(|encoding| (encoding, instruction.clone())));
+                (instruction, size)
+            }
+        };
         self.by_encoding.insert(&bytes[..size], instruction.clone());
         Ok((instruction, size))
     }

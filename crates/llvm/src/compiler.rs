@@ -104,8 +104,10 @@ fn register_targets() {
         LLVMInitializeNVPTXTarget();
         LLVMInitializeNVPTXTargetMC();
         LLVMInitializeNVPTXAsmPrinter();
-        // We order the instructions ourselves. The scheduler would put one vector's chain after another's.
-        let options = [c"anyhip", c"-nvptx-short-ptr", c"-enable-misched=false"].map(CStr::as_ptr);
+        // We order the instructions ourselves. The scheduler would put one vector's chain after another's, and
+        // both schedulers take time in proportion to the square of a block's length.
+        let options =
+            [c"anyhip", c"-nvptx-short-ptr", c"-enable-misched=false", c"-post-RA-scheduler=false"].map(CStr::as_ptr);
         LLVMParseCommandLineOptions(options.len() as i32, options.as_ptr(), c"".as_ptr());
     });
 }

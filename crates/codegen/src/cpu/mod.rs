@@ -24,6 +24,7 @@ use std::sync::LazyLock;
 
 use anyhip_ir::{
     Function, WaveSize,
+    analysis::count_back_edges,
     passes::{self, Facts},
 };
 use anyhip_llvm::{Machine, Output, Passes};
@@ -40,6 +41,10 @@ const PASSES: Passes = Passes {
     generic: c"function(mem2reg,early-cse<memssa>,instsimplify)",
     tuned: c"function(simplifycfg,jump-threading,loop-mssa(licm),early-cse<memssa>,adce)",
 };
+/// Hoisting code out of a loop takes LLVM time in proportion to the whole function, so it has a budget, in loops times
+/// values.
+const HOISTING_BUDGET: usize = 4_000_000;
+const PASSES_WITHOUT_HOISTING: Passes = Passes { tuned: c"function(simplifycfg,early-cse<memssa>,adce)", ..PASSES };
 
 #[derive(Clone, Copy, PartialEq)]
 enum Vectors {
@@ -108,11 +113,12 @@ fn generate(function: &Function, facts: &Facts, output: Output) -> Result<(Vec<u
         function.wave = WaveSize::W64;
     }
     let function = place_accesses(&passes::specialise(&function, facts), facts, Threads::OnePerGroup);
+    let hoists = count_back_edges(&function) * function.values().count() <= HOISTING_BUDGET;
     let (source, frame) = waves::workgroup(
         passes::lower_for_vectors(&function, sequences::is_kept, matrix::has_function),
         facts,
         host.vectors,
     );
     let machine = Machine { triple: "x86_64-unknown-linux-gnu", processor: &host.processor, features: &host.features };
-    Ok((machine.compile(&source, PASSES, output)?, frame))
+    Ok((machine.compile(&source, if hoists { PASSES } else { PASSES_WITHOUT_HOISTING }, output)?, frame))
 }

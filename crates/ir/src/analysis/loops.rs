@@ -2,7 +2,7 @@
 
 use cranelift_entity::{SecondaryMap, packed_option::PackedOption};
 
-use super::Dominators;
+use super::{Dominators, reverse_postorder};
 use crate::{Block, Function};
 
 /// A loop is named by its header.
@@ -50,4 +50,14 @@ impl Loops {
     pub fn depth(&self, block: Block) -> usize {
         self.around(block).count()
     }
+}
+
+/// The edges that close a cycle, whether or not it is a natural loop.
+pub fn count_back_edges(function: &Function) -> usize {
+    let mut is_earlier = SecondaryMap::new();
+    let count = |block: Block| {
+        is_earlier[block] = true;
+        function[block].terminator.successors().filter(|&target| is_earlier[target]).count()
+    };
+    reverse_postorder(function).into_iter().map(count).sum()
 }

@@ -15,6 +15,6 @@ pub use bits::{Bits, KnownBits};
 pub use dominators::{Dominators, reverse_postorder};
 pub use independence::{Detour, Independence, are_lanes_unaware};
 pub use liveness::Liveness;
-pub use loops::Loops;
+pub use loops::{Loops, count_back_edges};
 pub(crate) use masks::Masks;
 pub use uniformity::Uniformity;
