@@ -2,14 +2,14 @@
 
 use anyhip_ir::{Binary, Compound, FloatCondition, Op, Type, Unary, Value};
 
-use super::thread::Thread;
+use super::thread::{Reach, Thread};
 use crate::writer::{I1, Operand};
 
 impl Thread<'_> {
     /// The same bits, from an integer instruction. When a store is narrower than a register that a float operation
     /// wrote, the compiler in driver 580 stores the float converted to an integer, not its low bits.
     pub fn as_integer(&self, x: Operand) -> Operand {
-        self.assembly("prmt.b32 $0, $1, 0, 0x3210;", 1, &[(x, "r")], "nounwind willreturn memory(none)")[0]
+        self.assembly("prmt.b32 $0, $1, 0, 0x3210;", 1, &[(x, "r")], Reach::Operands)[0]
     }
 
     /// An ordered comparison, as the opposite of an unordered one, where the driver's compiler might get it wrong:

@@ -6,7 +6,7 @@ use anyhip_ir::{
     passes::{Facts, KnownArgument},
 };
 
-use super::thread::Thread;
+use super::thread::{Reach, Thread};
 use crate::{
     arithmetic::word_type,
     writer::{I32, Odds, Operand, Operands, Ty},
@@ -86,7 +86,7 @@ impl Thread<'_> {
         let pointer = self.pointer(access.space, self.get(inst.args[1], lane), lane);
         let load = |offset| {
             let operands = [(active, "b"), (w.at(pointer, offset), constraint)];
-            self.assembly(&code, count, &operands, "nounwind willreturn memory(read)")
+            self.assembly(&code, count, &operands, Reach::Memory)
         };
         Some((0..access.bytes.into()).step_by(piece as usize).flat_map(load).collect())
     }

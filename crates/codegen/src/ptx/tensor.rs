@@ -6,7 +6,7 @@
 use anyhip_ir::{Factor, Layout, Product, Stage, Value};
 use rustc_hash::FxHashMap;
 
-use super::thread::Thread;
+use super::thread::{Reach, Thread};
 use crate::writer::{I32, Operand, Operands};
 
 /// A tensor core takes the inner dimension four or eight words at a time.
@@ -156,7 +156,7 @@ impl Thread<'_> {
         let lists = [4, operands[0].len(), operands[1].len(), 4].map(|count| format!("{{{}}}", list(count))).join(",");
         let args: Vec<_> = operands.iter().flatten().map(|&operand| (operand, "r")).collect();
         let code = format!("mma.sync.aligned.m16n8k{depth}.row.col.{sum}.{a}.{b}.{sum} {lists};");
-        self.assembly(&code, 4, &args, "convergent nounwind willreturn memory(inaccessiblemem: readwrite)")
+        self.assembly(&code, 4, &args, Reach::Warp)
     }
 
     fn thread_bit(&self, position: usize) -> Operand {

@@ -38,6 +38,13 @@ fn approximation(op: Compound) -> Option<&'static str> {
     }
 }
 
+/// What the results of inline PTX depend on.
+pub enum Reach {
+    Operands,
+    Memory,
+    Warp,
+}
+
 pub struct Thread<'a> {
     pub w: &'a Writer,
     pub function: &'a Function,
@@ -249,14 +256,24 @@ impl<'a> Thread<'a> {
     }
 
     /// Inline PTX that gives this many words. Each operand comes with its constraint, and follows the results.
-    pub fn assembly(&self, code: &str, words: usize, operands: &[(Operand, &str)], attributes: &str) -> Operands {
-        let constraints: Vec<&str> = std::iter::repeat_n("=r", words).chain(operands.iter().map(|it| it.1)).collect();
+    pub fn assembly(&self, code: &str, words: usize, operands: &[(Operand, &str)], reach: Reach) -> Operands {
+        // LLVM's passes go by the attributes, and its back end by the clobber alone.
+        let (attributes, clobber) = match reach {
+            Reach::Operands => ("memory(none)", None),
+            Reach::Memory => ("memory(read)", Some("~{memory}")),
+            Reach::Warp => ("convergent memory(inaccessiblemem: readwrite)", None),
+        };
+        // The code may write a result before it has read all operands.
+        let outputs = std::iter::repeat_n("=&r", words);
+        let constraints: Vec<&str> = outputs.chain(operands.iter().map(|it| it.1)).chain(clobber).collect();
         let args: Vec<String> = operands.iter().map(|it| it.0.to_string()).collect();
         let results = if words == 1 { "i32".into() } else { format!("{{{}}}", vec!["i32"; words].join(", ")) };
         let (constraints, args) = (constraints.join(","), args.join(", "));
         // The type of several results is never printed: they are only taken apart.
-        let all =
-            self.w.value(I32, format_args!(r#"call {results} asm "{code}", "{constraints}"({args}) {attributes}"#));
+        let all = self.w.value(
+            I32,
+            format_args!(r#"call {results} asm "{code}", "{constraints}"({args}) nounwind willreturn {attributes}"#),
+        );
         let word = |index| self.w.value(I32, format_args!("extractvalue {results} {all:#}, {index}"));
         if words == 1 { Operands::from_slice(&[all]) } else { (0..words).map(word).collect() }
     }
