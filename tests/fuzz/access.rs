@@ -41,7 +41,9 @@ template <class T> INLINE void write(const Thread& t, u32 area, u32 place, u32 s
 }
 "#;
 
-const BLOCKS: [[u32; 3]; 12] = [
+const BLOCKS: [[u32; 3]; 14] = [
+    [16, 1, 1],
+    [4, 2, 1],
     [64, 1, 1],
     [128, 1, 1],
     [96, 1, 1],

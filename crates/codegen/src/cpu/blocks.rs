@@ -57,7 +57,7 @@ impl Blocks<'_, '_> {
         let scalars = self.e.function[header].phis.iter().filter(|&&phi| !self.e.shapes.is_varying(phi));
         let starts: Vec<(Value, Operands)> = scalars.map(|&phi| (phi, self.get_phi(phi))).collect();
         for first in whole.clone().step_by(narrow.parts) {
-            self.e.window = first..first + narrow.parts;
+            self.e.window = first..whole.end.min(first + narrow.parts);
             narrow.blocks.iter().chain([&narrow.exit]).for_each(|&block| self.labels[block] = w.label());
             starts.iter().for_each(|(phi, start)| self.set_phi(*phi, start.clone()));
             w.jump(self.labels[header]);

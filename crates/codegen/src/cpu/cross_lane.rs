@@ -27,9 +27,9 @@ impl Emitter<'_> {
         Operands::from_slice(&[scalar])
     }
 
-    /// The lane counts modulo the wave's size.
+    /// The lane counts modulo the window's size.
     fn in_lane(&self, x: Value, lane: Operand) -> Operand {
-        let lane = self.w.with("and", lane, (self.function.wave.lanes() - 1).into());
+        let lane = self.w.with("and", lane, self.part_count() as u64 * u64::from(self.lanes()) - 1);
         self.w.extract(self.w.concatenate(&self.parts(x)), lane)
     }
 

@@ -112,12 +112,14 @@ fn generate(function: &Function, facts: &Facts, output: Output) -> Result<(Vec<u
     if fills(WaveSize::W64) && plan::pairs_waves(&function, facts, host.vectors) {
         function.wave = WaveSize::W64;
     }
+    let parts = plan::live_parts(&function, facts, host.vectors);
     let function = place_accesses(&passes::specialise(&function, facts), facts, Threads::OnePerGroup);
     let hoists = count_back_edges(&function) * function.values().count() <= HOISTING_BUDGET;
     let (source, frame) = waves::workgroup(
         passes::lower_for_vectors(&function, sequences::is_kept, matrix::has_function),
         facts,
         host.vectors,
+        parts,
     );
     let machine = Machine { triple: "x86_64-unknown-linux-gnu", processor: &host.processor, features: &host.features };
     Ok((machine.compile(&source, if hoists { PASSES } else { PASSES_WITHOUT_HOISTING }, output)?, frame))

@@ -6,7 +6,7 @@ use std::cell::LazyCell;
 
 use anyhip_ir::{
     Binary, Block, BlockData, Function, Op, Space, Terminator, Type, Value,
-    analysis::{Dominators, Independence, Loops},
+    analysis::{Dominators, Independence, Loops, are_lanes_unaware},
     passes::{self, Facts},
 };
 use cranelift_entity::{EntitySet, SecondaryMap};
@@ -71,6 +71,13 @@ pub fn pairs_waves(function: &Function, facts: &Facts, vectors: Vectors) -> bool
     // Each of a wave's rows has its own scalars.
     let has_long_rows = facts.group_size[0] >= 2 * vectors.lanes();
     function.wave.lanes() == 2 * vectors.lanes() && has_work && has_long_rows && passes::suits_any_width(function)
+}
+
+/// How many of a wave's parts to compute: not those of a small workgroup that hold no work-item, if no lane sees them.
+pub fn live_parts(function: &Function, facts: &Facts, vectors: Vectors) -> usize {
+    let lanes = facts.work_items().next_power_of_two().max(vectors.lanes());
+    let is_small = lanes < function.wave.lanes() && are_lanes_unaware(function);
+    ((if is_small { lanes } else { function.wave.lanes() }) / vectors.lanes()) as usize
 }
 
 pub fn plan(function: &Function, shapes: &Shapes, vectors: Vectors, dominators: Dominators, loops: &Loops) -> Plan {

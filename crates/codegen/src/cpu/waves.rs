@@ -61,11 +61,12 @@ pub struct Schedule<'a> {
     yielded: Variable,
 }
 
-pub fn workgroup(mut function: Function, facts: &Facts, vectors: Vectors) -> (String, Frame) {
+pub fn workgroup(mut function: Function, facts: &Facts, vectors: Vectors, parts: usize) -> (String, Frame) {
     let (w, waves) = (Writer::default(), facts.work_items().div_ceil(function.wave.lanes()));
     let waits = split_at_waits(&mut function, waves);
     let resumed: Vec<Block> = waits.iter().map(|wait| wait.resume).collect();
     let mut e = Emitter::new(&w, &function, vectors, &resumed, 4);
+    e.window = 0..parts;
     let schedule = Schedule::new(&w, &function, waves, waits);
     let start = w.label();
     w.jump(start);
