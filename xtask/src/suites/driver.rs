@@ -2,7 +2,6 @@
 
 use std::{
     io::{self, BufRead, BufReader},
-    path::Path,
     process::{Command, Stdio},
     sync::mpsc::{self, RecvTimeoutError},
     thread,
@@ -10,7 +9,7 @@ use std::{
 };
 
 use anyhip_toolchain::kernels_launched;
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 use super::record::Verdict;
 
@@ -33,6 +32,7 @@ pub enum Event<'a> {
 
 /// A kind of test program.
 pub trait Harness: Sync {
+    /// Their names are one argument, which Linux limits to 128 KiB.
     fn cases_per_process(&self) -> usize;
 
     /// Whether the first such case in a process is slow to start, so that they are best run together.
@@ -45,8 +45,8 @@ pub trait Harness: Sync {
 
     fn list(&self, command: Command, filter: Option<&str>) -> Result<Vec<String>>;
 
-    /// Makes the command run just these cases. It may write a file at `scratch`.
-    fn select(&self, command: &mut Command, cases: &[&str], scratch: &Path) -> Result<()>;
+    /// Makes the command run just these cases.
+    fn select(&self, command: &mut Command, cases: &[&str]);
 
     fn event<'a>(&self, line: &'a str) -> Option<Event<'a>>;
 }
@@ -61,11 +61,10 @@ pub fn run(
     report: &mut dyn FnMut(CaseResult) -> Result<()>,
 ) -> Result<u64> {
     let mut launches = 0;
-    let scratch = tempfile::NamedTempFile::new()?;
     let mut left: Vec<&str> = cases.iter().map(|case| case.as_str()).collect();
     while !left.is_empty() {
         let mut command = command();
-        harness.select(&mut command, &left, scratch.path())?;
+        harness.select(&mut command, &left);
         let before = left.len();
         let (launched, output) = watch(harness, command, &mut left, limit, report)?;
         ensure!(left.len() < before, "the program ran none of its cases:\n{output}");
@@ -89,6 +88,7 @@ fn watch(
     thread::spawn(move || BufReader::new(reader).split(b'\n').map_while(Result::ok).try_for_each(|it| sender.send(it)));
 
     let unannounced = |left: &[&str]| left.first().filter(|_| !harness.announces_cases()).map(|&case| case.to_owned());
+    let chosen = left.clone();
     let (mut running, mut since, mut output, mut launches) = (unannounced(left), Instant::now(), String::new(), 0);
     let mut finish = |case: &str, verdict, since: Instant, output: &mut String, left: &mut Vec<&str>| {
         let unsupported = verdict == Verdict::Wrong && output.lines().any(says_unsupported);
@@ -110,6 +110,9 @@ fn watch(
             output += &format!("{line}\n");
         }
         match harness.event(&line) {
+            Some(Event::Started(case)) if !chosen.contains(&case) => {
+                break Err(anyhow!("the program started {case}, which it was not asked for"));
+            }
             Some(Event::Started(case)) => (running, since, output) = (Some(case.into()), Instant::now(), String::new()),
             // A summary at the end names cases again.
             Some(Event::Ended(case, verdict)) if !harness.announces_cases() || running.as_deref() == Some(case) => {
@@ -172,7 +175,7 @@ mod tests {
     #[test]
     fn each_ending_of_a_case_is_told_apart_and_the_rest_still_run() {
         let script = r#"
-            filter=$(cat "${1#*=}")
+            filter=$1
             for case in pass wrong crash hang lacking skip last; do
                 case $filter in *T.$case*) echo "[ RUN      ] T.$case" ;; *) continue ;; esac
                 case $case in

@@ -1,6 +1,6 @@
 //! How ggml's `test-backend-ops` is told what to run, and how it reports. A case is named `OPERATION(parameters)`.
 
-use std::{collections::HashSet, path::Path, process::Command};
+use std::{collections::HashSet, process::Command};
 
 use anyhip_toolchain::process::CommandExt;
 use anyhow::Result;
@@ -23,7 +23,6 @@ fn statement(line: &str) -> Option<(&str, &str)> {
 }
 
 impl Harness for BackendOps {
-    /// The names are one argument, which Linux limits to 128 KiB.
     fn cases_per_process(&self) -> usize {
         200
     }
@@ -45,9 +44,8 @@ impl Harness for BackendOps {
         Ok(supported.map(|(case, _)| case).filter(|&case| seen.insert(case)).map(String::from).collect())
     }
 
-    fn select(&self, command: &mut Command, cases: &[&str], _: &Path) -> Result<()> {
+    fn select(&self, command: &mut Command, cases: &[&str]) {
         command.args(DEVICE).arg("-o").arg(cases.join(","));
-        Ok(())
     }
 
     fn event<'a>(&self, line: &'a str) -> Option<Event<'a>> {

@@ -1,6 +1,6 @@
 //! How a GoogleTest program is told what to run, and how it reports.
 
-use std::{fs, path::Path, process::Command};
+use std::process::Command;
 
 use anyhip_toolchain::process::CommandExt;
 use anyhow::Result;
@@ -13,9 +13,8 @@ use super::{
 pub struct GoogleTest;
 
 impl Harness for GoogleTest {
-    /// It tries each name of a filter on each case.
     fn cases_per_process(&self) -> usize {
-        2000
+        400
     }
 
     fn announces_cases(&self) -> bool {
@@ -36,11 +35,9 @@ impl Harness for GoogleTest {
         Ok(cases)
     }
 
-    /// The names together may be longer than one argument can be.
-    fn select(&self, command: &mut Command, cases: &[&str], scratch: &Path) -> Result<()> {
-        fs::write(scratch, format!("--gtest_filter={}", cases.join(":")))?;
-        command.arg(format!("--gtest_flagfile={}", scratch.display())).arg("--gtest_color=no");
-        Ok(())
+    /// rocBLAS's program ignores a filter that is in a flag file.
+    fn select(&self, command: &mut Command, cases: &[&str]) {
+        command.arg(format!("--gtest_filter={}", cases.join(":"))).arg("--gtest_color=no");
     }
 
     fn event<'a>(&self, line: &'a str) -> Option<Event<'a>> {
