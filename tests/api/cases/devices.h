@@ -131,6 +131,24 @@ CASE(b18_b19_copies_between_devices_on_either_ones_stream) {
     FAILS(hipMemcpyPeer(memory[0], 2, memory[1], 1, 1), InvalidDevice);
 }
 
+// devices: 2
+CASE(a_copy_of_another_devices_memory_follows_that_devices_blocking_streams) {
+    int *number = on_device(), *locked = pinned(), three = 3;
+    hipStream_t writer = new_stream();
+    auto append_late = [&](int digit) {
+        OK(hipSetDevice(0));
+        Gate gate(writer);
+        append<<<1, 1, 0, writer>>>(number, digit);
+        gate.open_soon();
+        OK(hipSetDevice(1));
+    };
+    append_late(1), EQUAL(fetch(number), 1);
+    append_late(2), OK(hipMemcpyAsync(locked, number, 4, hipMemcpyDeviceToHost, nullptr));
+    OK(hipStreamSynchronize(nullptr)), EQUAL(*locked, 12);
+    append_late(9), OK(hipMemcpy(number, &three, 4, hipMemcpyHostToDevice));
+    OK(hipStreamSynchronize(writer)), EQUAL(fetch(number), 3);
+}
+
 // devices: cpu:3
 // env: HIP_VISIBLE_DEVICES=2,2,0,9,1
 CASE(b60_visible_devices_are_selected_and_reordered) {

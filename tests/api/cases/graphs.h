@@ -199,6 +199,10 @@ CASE(copy_and_fill_nodes_give_back_their_parameters) {
     EQUAL(kept_fill.value, 0x1234), EQUAL(kept_fill.width, 3), EQUAL(kept_fill.pitch, 8);
     EQUAL(std::memcmp(&kept_copy, &any.memcpy.copyParams, offsetof(hipMemcpy3DParms, kind) + 4), 0);
     FAILS(hipGraphMemsetNodeSetParams(copier, &fill), InvalidValue);
+    fill.width = 2;
+    FAILS(hipGraphExecMemsetNodeSetParams(instantiate(graph), filler, &fill), InvalidValue);
+    fill.height = 1;
+    OK(hipGraphExecMemsetNodeSetParams(instantiate(graph), filler, &fill));
 }
 
 // stderr: a copy in an executable graph keeps its direction
@@ -281,12 +285,13 @@ CASE(a_user_object_lasts_until_the_last_launch_is_done) {
 
 // env: AMD_LOG_LEVEL=3
 // stdout: KERNEL\n_Z6appendPii
+// stdout: MEMCPY\nDtoH
 // stdout: _node_0" -> "graph_
 // stderr: ShaderName : _Z6appendPii
 CASE(b65_a_graph_is_drawn_and_its_kernels_are_logged) {
     hipGraph_t graph = new_graph();
     hipGraphNode_t first = add_append(graph, {}, on_device(), 1);
-    get(hipGraphAddEmptyNode, graph, &first, 1);
+    get(hipGraphAddMemcpyNode1D, graph, &first, 1, pinned(), on_device(), 4, hipMemcpyDeviceToHost);
     OK(hipGraphDebugDotPrint(graph, "/dev/stdout", hipGraphDebugDotFlagsVerbose));
     run(instantiate(graph));
 }

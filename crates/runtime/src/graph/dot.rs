@@ -3,6 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::Graph;
+use crate::memory::Direction;
 use crate::work::Work;
 
 impl Graph {
@@ -42,11 +43,21 @@ fn describe(work: &Work<'_>) -> (String, String) {
             return (format!("KERNEL\n{}", call.function.name()), parameters);
         }
         Work::Child(child) => return (format!("graph_{}", child.id), String::new()),
-        Work::Copy(copy) => ("MEMCPY", format!("{} to {}, {:?}", copy.from.base, copy.to.base, copy.extent)),
+        Work::Copy(copy) => {
+            let kind = match copy.direction {
+                _ if !copy.extent.is_linear() => "MEMCPY",
+                Direction::HostToHost => "MEMCPY\nHtoH",
+                Direction::HostToDevice => "MEMCPY\nHtoD",
+                Direction::DeviceToHost => "MEMCPY\nDtoH",
+                Direction::DeviceToDevice | Direction::DeviceToDeviceByEngine => "MEMCPY\nDtoD",
+                Direction::Inferred => "MEMCPY",
+            };
+            (kind, format!("{} to {}, {:?}", copy.from.base, copy.to.base, copy.extent))
+        }
         Work::Fill(fill) => ("MEMSET", format!("{:?} to {}, {:?}", fill.pattern, fill.to.base, fill.extent)),
         Work::Host(function) => ("HOST", format!("{}({})", function.given.0, function.given.1)),
         Work::Record(event, _) => ("EVENT_RECORD", format!("{event:?}")),
-        Work::Wait(event, _) => ("WAIT_EVENT", format!("{event:?}")),
+        Work::Wait(event, _) => ("EVENT_WAIT", format!("{event:?}")),
         Work::Allocate(memory, request) => ("MEM_ALLOC", format!("{} bytes at {}", request.bytes, memory.address())),
         Work::Free(memory) => ("MEM_FREE", memory.address().to_string()),
         Work::Values(_) => ("BATCH_MEM_OP", String::new()),

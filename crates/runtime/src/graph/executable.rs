@@ -9,7 +9,7 @@ use super::schedule::Schedule;
 use super::user_object::Reference;
 use super::{Graph, Node};
 use crate::handle::{Owned, object};
-use crate::memory::{Copy, Reservation};
+use crate::memory::Reservation;
 use crate::stream::{Point, Stream};
 use crate::work::Work;
 use crate::{Handle, Result, Status, require};
@@ -192,14 +192,26 @@ impl Executable {
         state.plan.steps[position].work.replace(work).map(drop)
     }
 
-    /// As [`Self::set`], for the calls that hold a copy to its direction.
-    pub fn set_copy(&self, node: Handle<Node>, copy: Copy) -> Result<()> {
+    /// As [`Self::set`], for the calls that let a copy or a fill change only so much.
+    pub fn set_alike(&self, node: Handle<Node>, new: Work<'static>) -> Result<()> {
         let mut state = self.to_change();
         let position = state.position(node)?;
         let work = &mut state.plan.steps[position].work;
-        let turns = matches!(work, Work::Copy(old) if old.direction != copy.direction);
-        require!(!turns, InvalidValue, "a copy in an executable graph keeps its direction");
-        work.replace(copy.into()).map(drop)
+        match (&*work, &new) {
+            (Work::Copy(old), Work::Copy(new)) => {
+                require!(
+                    old.direction == new.direction,
+                    InvalidValue,
+                    "a copy in an executable graph keeps its direction"
+                );
+            }
+            (Work::Fill(old), Work::Fill(new)) => {
+                let alike = old.owner() == new.owner() && (new.extent.is_linear() || old.extent == new.extent);
+                require!(alike, InvalidValue, "a fill in an executable graph keeps its device and, in 2D, its size");
+            }
+            _ => {}
+        }
+        work.replace(new).map(drop)
     }
 
     pub fn set_child(&self, node: Handle<Node>, graph: &Graph) -> Result<()> {

@@ -66,11 +66,20 @@ impl Copy {
         self.ends.as_ref().is_some_and(|ends| ends.iter().all(is_pinned))
     }
 
+    /// The device whose memory it touches, if there is just one.
+    pub(crate) fn sole_owner(&self) -> Option<&'static Device> {
+        let mut owners = self.owners();
+        owners.next().filter(|&first| owners.all(|other| other == first))
+    }
+
+    fn owners(&self) -> impl Iterator<Item = &'static Device> {
+        let allocations = self.ends.iter().flatten().filter_map(|end| end.allocation.as_ref());
+        allocations.filter(|memory| memory.kind == MemoryKind::Device).map(|memory| memory.device)
+    }
+
     /// The stream's device, unless the copy involves device memory that only another back end can touch.
     pub(crate) fn device(&self, stream: &'static Device) -> &'static Device {
-        let allocations = self.ends.iter().flatten().filter_map(|end| end.allocation.as_ref());
-        let mut owners = allocations.filter(|memory| memory.kind == MemoryKind::Device).map(|memory| memory.device);
-        owners
+        self.owners()
             .find(|owner| !owner.description().shares_host_memory && !owner.shares_backend_with(stream))
             .unwrap_or(stream)
     }

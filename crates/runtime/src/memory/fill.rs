@@ -35,6 +35,10 @@ impl Fill {
         Self::new(Place { base: to, ..Place::default() }, Extent::linear(count), pattern)
     }
 
+    pub(crate) fn owner(&self) -> Option<&'static Device> {
+        self.target.as_ref().map(|(_, memory)| memory.device)
+    }
+
     /// Device memory is filled by its owner, and host memory by a device that knows it.
     pub(crate) fn device(&self, stream: &'static Device) -> &'static Device {
         match &self.target {

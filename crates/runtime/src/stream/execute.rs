@@ -29,10 +29,7 @@ impl Stream {
     pub(crate) fn execute(self: &Arc<Self>, work: &Work<'_>, completion: Completion) -> Result<()> {
         let device = work.device(self.device);
         if device != self.device {
-            let delegate = self.delegate(device)?;
-            delegate.wait_for(&self.end())?;
-            delegate.execute(work, completion)?;
-            return self.wait_for(&delegate.end());
+            return self.execute_on(&self.delegate(device)?, work, completion);
         }
         let variables = &Runtime::get().variables;
         match work {
@@ -61,6 +58,18 @@ impl Stream {
             }
             Work::Empty | Work::Child(_) => Ok(()),
         }
+    }
+
+    /// Has another stream run the work, at this place in this stream's order.
+    pub(super) fn execute_on(
+        self: &Arc<Self>,
+        other: &Arc<Self>,
+        work: &Work<'_>,
+        completion: Completion,
+    ) -> Result<()> {
+        other.wait_for(&self.end())?;
+        other.execute(work, completion)?;
+        self.wait_for(&other.end())
     }
 
     fn issue(self: &Arc<Self>, command: &Command<'_>, wait: bool) -> Result<()> {

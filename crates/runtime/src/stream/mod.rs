@@ -174,6 +174,15 @@ impl Stream {
             return Ok(());
         }
         self.follow_null_stream_rules()?;
+        // AMD's runtime gives a copy of another device's memory to that device's null stream. So programs read each
+        // device's results with no synchronisation, and without making it current.
+        if let Work::Copy(copy) = work
+            && let Some(owner) = copy.sole_owner().filter(|&owner| owner != self.device)
+        {
+            let null = owner.null_stream()?;
+            null.follow_null_stream_rules()?;
+            return self.execute_on(null, work, completion);
+        }
         self.execute(work, completion)
     }
 

@@ -22,7 +22,7 @@ fn update(executable: Handle<Executable>, node: Handle<Node>, copy: Result<Check
         Status::InvalidSymbol => error,
         _ => error.with_status(Status::InvalidValue),
     });
-    executable.get()?.set_copy(node, copy?)
+    executable.get()?.set_alike(node, copy?.into())
 }
 
 exports!(

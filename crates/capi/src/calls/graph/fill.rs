@@ -54,7 +54,7 @@ exports!(
         node: Handle<Node>,
         fill: In<hipMemsetParams>,
     ) -> Result<()> {
-        executable.get()?.set(node, fill.get()?.to_fill()?.into())
+        executable.get()?.set_alike(node, fill.get()?.to_fill()?.into())
     }
 
     #[export(hipDrvGraphAddMemsetNode, 5.6, [6, 7])]
@@ -76,7 +76,7 @@ exports!(
         node: Handle<Node>,
         fill: In<HIP_MEMSET_NODE_PARAMS>,
     ) -> Result<()> {
-        executable.get()?.set(node, driver_fill(call, fill)?.into())
+        executable.get()?.set_alike(node, driver_fill(call, fill)?.into())
     }
 
     #[export(hipGraphMemsetNodeGetParams, 4.4)]
