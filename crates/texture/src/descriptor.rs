@@ -23,7 +23,10 @@ impl Buffer {
         BufferFields::RECORDS.put(&mut words, self.texels);
         BufferFields::SELECTORS.put(&mut words, self.format.selectors());
         BufferFields::RESOURCE_LEVEL.put(&mut words, generation.0 == 10);
-        self.format.put(&mut words, generation.buffer_fields().format, generation);
+        let is_srgb = self.format.number == Number::Srgb;
+        BufferFields::SRGB.put(&mut words, is_srgb);
+        let number = if is_srgb { Number::UnsignedFraction } else { self.format.number };
+        Format { number, ..self.format }.put(&mut words, generation.buffer_fields().format, generation);
         words
     }
 }

@@ -51,6 +51,8 @@ impl BufferFields {
     pub const ADD_LANE: Field = field(3, 23, 1);
     /// From gfx10 on, how the range is checked.
     pub const RANGE_RULE: Field = field(3, 28, 2);
+    /// No format of a buffer has sRGB's curve, so anyhip asks for it with a bit that the hardware does not use.
+    pub const SRGB: Field = field(3, 20, 1);
     /// gfx10 needs this set.
     pub(crate) const RESOURCE_LEVEL: Field = field(3, 24, 1);
 }
@@ -77,7 +79,8 @@ impl ImageFields {
     pub const BASE: Field = field(0, 0, 40);
     pub const SELECTORS: Field = BufferFields::SELECTORS;
     pub const GEOMETRY: Field = field(3, 28, 3);
-    pub(crate) const IS_IMAGE: Field = field(3, 31, 1);
+    /// Without it, the first four words describe a buffer.
+    pub const IS_IMAGE: Field = field(3, 31, 1);
     /// gfx10 needs this set.
     pub(crate) const RESOURCE_LEVEL: Field = field(2, 31, 1);
 }

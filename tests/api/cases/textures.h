@@ -110,9 +110,15 @@ CASE(linear_memory_is_converted_and_reads_zero_past_its_end) {
     auto curved = texture_of(array_of<uchar4>({100, 0, 0}, 0, bytes.data()),
                              {.readMode = hipReadModeNormalizedFloat, .sRGB = 1});
     auto found = tabulate<float4>(100, [=] __device__(int i) { return tex1D<float4>(curved, i); });
+    hipResourceDesc resource{hipResourceTypeLinear};
+    resource.res.linear = {memory, hipCreateChannelDesc<uchar4>(), 400};
+    auto linear = texture_of(resource, {.readMode = hipReadModeNormalizedFloat, .sRGB = 1});
+    auto fetched = tabulate<float4>(100, [=] __device__(int i) { return tex1Dfetch<float4>(linear, i); });
+    auto sampled = tabulate<float4>(100, [=] __device__(int i) { return tex1D<float4>(linear, i); });
     for (int i = 0; i < 100; i++) {
         double x = plain[i], wanted = x <= 0.04045 ? x / 12.92 : std::pow((x + 0.055) / 1.055, 2.4);
         TRUE(std::abs(found[i].x - wanted) < 1e-6 && found[i].w == bytes[4 * i + 3] / 255.0f);
+        TRUE(fetched[i] == found[i] && sampled[i] == found[i]);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Buffer accesses that convert between a texel's format and registers, and the registers of any such access.
 
 use anyhip_ir::{Build, Value};
-use anyhip_texture::{BufferFields, FIRST_SELECTOR};
+use anyhip_texture::FIRST_SELECTOR;
 
 use super::texel::{Location, TexelFormat};
 use crate::{
@@ -44,8 +44,7 @@ fn locate<'a>(step: &'a Step, coherent: bool) -> Result<(TexelFormat<'a>, Locati
         let in_order = (0..4).map(|index| (FIRST_SELECTOR + index) << (3 * index)).sum();
         TexelFormat::new(step, step.u32(named.shape), step.u32(named.number), step.u32(in_order))
     } else {
-        let (words, fields) = (&element.descriptor.words, step.generation().buffer_fields());
-        TexelFormat::of_descriptor(step, words, fields.format, step.descriptor_field(words, BufferFields::SELECTORS))
+        TexelFormat::of_buffer(step, &element.descriptor.words)
     };
     let fits = step
         .and(step.le_u(format.bytes, element.room), step.le_u(element.offset, step.sub(element.room, format.bytes)));

@@ -1,7 +1,7 @@
 //! An image descriptor, and where it puts each texel. This is [`anyhip_texture::Layout`] in the IR: no image is tiled.
 
 use anyhip_ir::{Build, Type, Value};
-use anyhip_texture::{ALIGNMENT, Geometry, ImageFields};
+use anyhip_texture::{ALIGNMENT, BufferFields, Geometry, ImageFields};
 use smallvec::smallvec;
 
 use super::texel::{Location, TexelFormat};
@@ -37,9 +37,13 @@ impl Wave {
 }
 
 impl<'a> Image<'a> {
+    /// The descriptor of a buffer is a line of texels, whose other fields are zero.
     pub fn new(b: &'a Wave, words: &[Value]) -> Self {
-        let (fields, field) = (b.generation().image_fields(), |field| b.descriptor_field(words, field));
-        let format = TexelFormat::of_descriptor(b, words, fields.format, field(ImageFields::SELECTORS));
+        let (fields, raw) = (b.generation().image_fields(), |field| b.descriptor_field(words, field));
+        let is_image = b.is_nonzero(raw(ImageFields::IS_IMAGE));
+        let (format, field) = (TexelFormat::of_image(b, words, is_image), |field| b.or_zero(is_image, raw(field)));
+        let last_texel =
+            b.select(is_image, raw(fields.width), b.plus(b.max_u(raw(BufferFields::RECORDS), b.u32(1)), -1));
         let geometry = field(ImageFields::GEOMETRY);
         let has_slices = b.geometry_is(geometry, Geometry::has_slices);
         let [first_layer, depth] = [fields.first_layer, fields.depth].map(|it| b.or_zero(has_slices, field(it)));
@@ -52,9 +56,9 @@ impl<'a> Image<'a> {
         Self {
             b,
             geometry,
-            size: [field(fields.width), field(fields.height), above(depth, first_layer)].map(|last| b.plus(last, 1)),
+            size: [last_texel, field(fields.height), above(depth, first_layer)].map(|last| b.plus(last, 1)),
             last_level: above(field(fields.last_level), first_level),
-            base: b.shl_by(field(ImageFields::BASE), ALIGNMENT.ilog2()),
+            base: b.select(is_image, b.shl_by(raw(ImageFields::BASE), ALIGNMENT.ilog2()), raw(BufferFields::BASE)),
             pitch: b.or_zero(has_pitch, b.mul(b.plus(field(fields.pitch), 1), format.bytes)),
             first_layer,
             first_level,

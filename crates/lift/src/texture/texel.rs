@@ -1,7 +1,7 @@
 //! Moving texels between memory and registers, in a format that is uniform but not known.
 
 use anyhip_ir::{Build, Convert, Space, Type, Unary, Value};
-use anyhip_texture::{FIRST_SELECTOR, FormatFields, Number, ONE_SELECTOR, Shape};
+use anyhip_texture::{BufferFields, FIRST_SELECTOR, FormatFields, ImageFields, Number, ONE_SELECTOR, Shape};
 use smallvec::smallvec;
 
 use crate::{
@@ -55,18 +55,16 @@ impl<'a> TexelFormat<'a> {
         Self { b, bytes: b.shr_by(ends, 24 + 3), widths, ends, number, selectors }
     }
 
-    pub fn of_descriptor(b: &'a Wave, words: &[Value], fields: FormatFields, selectors: Value) -> Self {
-        let code = match fields {
-            FormatFields::Apart { shape, number } => {
-                return Self::new(b, b.descriptor_field(words, shape), b.descriptor_field(words, number), selectors);
-            }
-            FormatFields::Unified(field) => b.descriptor_field(words, field),
-        };
-        let (first_srgb, gap) = b.generation().gap_before_srgb();
-        let place = b.sub(code, b.select(b.is_below(code, first_srgb.into()), b.u32(0), b.u32(gap)));
-        let formats = b.generation().formats().map(|format| u32::from(format.shape.0) | (format.number as u32) << 4);
-        let format = b.look_up(formats, 8, place);
-        Self::new(b, b.field(format, 0, 4), b.shr_by(format, 4), selectors)
+    pub fn of_buffer(b: &'a Wave, words: &[Value]) -> Self {
+        let [shape, number] = buffer_codes(b, words);
+        Self::new(b, shape, number, b.descriptor_field(words, BufferFields::SELECTORS))
+    }
+
+    /// `is_image` says whether the words describe an image, or a buffer.
+    pub fn of_image(b: &'a Wave, words: &[Value], is_image: Value) -> Self {
+        let of_image = || codes(b, words, b.generation().image_fields().format).into_iter().collect();
+        let found = b.either(is_image, of_image, || buffer_codes(b, words).into_iter().collect());
+        Self::new(b, found[0], found[1], b.descriptor_field(words, ImageFields::SELECTORS))
     }
 
     fn is(&self, numbers: &[Number]) -> Value {
@@ -244,6 +242,24 @@ impl<'a> TexelFormat<'a> {
         let integer = b.select(self.is_signed(), b.sign_extend(Type::B32, half), b.zero_extend(Type::B32, half));
         b.select(self.is_integer(), integer, b.resize_float(Type::B32, half))
     }
+}
+
+/// A descriptor's shape and number.
+fn codes(b: &Wave, words: &[Value], fields: FormatFields) -> [Value; 2] {
+    let code = match fields {
+        FormatFields::Apart { shape, number } => return [shape, number].map(|field| b.descriptor_field(words, field)),
+        FormatFields::Unified(field) => b.descriptor_field(words, field),
+    };
+    let (first_srgb, gap) = b.generation().gap_before_srgb();
+    let place = b.sub(code, b.select(b.is_below(code, first_srgb.into()), b.u32(0), b.u32(gap)));
+    let formats = b.generation().formats().map(|format| u32::from(format.shape.0) | (format.number as u32) << 4);
+    let format = b.look_up(formats, 8, place);
+    [b.field(format, 0, 4), b.shr_by(format, 4)]
+}
+
+fn buffer_codes(b: &Wave, words: &[Value]) -> [Value; 2] {
+    let [shape, number] = codes(b, words, b.generation().buffer_fields().format);
+    [shape, b.select(b.is_zero(b.descriptor_field(words, BufferFields::SRGB)), number, b.u32(Number::Srgb as u32))]
 }
 
 impl Component {
