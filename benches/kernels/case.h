@@ -45,11 +45,14 @@ std::vector<uint16_t> halves(size_t n) {
     return bits;
 }
 
+size_t buffer_bytes;
+
 struct Argument {
     Bytes value;
     std::shared_ptr<void> buffer;
     template <class T> Argument(const T& scalar) : value((const char*)&scalar, (const char*)(&scalar + 1)) {}
     template <class T> Argument(const std::vector<T>& array) : Argument(allocate(array.size() * sizeof(T))) {
+        buffer_bytes += array.size() * sizeof(T);
         buffer.reset(*(void**)value.data(), release);
         upload(buffer.get(), array.data(), array.size() * sizeof(T));
     }

@@ -4,6 +4,7 @@
 //   prepare NAME small|large makes its data and launches it once
 //   time MILLISECONDS        launches it for about that long; the least milliseconds that a launch took
 //   digest                   a relative tolerance, and sums of the result of one launch on the first data
+//   memory                   the bytes of all the buffers so far
 #include <iostream>
 #include <optional>
 
@@ -68,6 +69,8 @@ int main() {
             prepared.emplace(*chosen, size == "large");
         } else if (double duration; request == "time" && prepared && std::cin >> duration) {
             std::printf("%.6f", prepared->best(duration));
+        } else if (request == "memory") {
+            std::printf("%zu", buffer_bytes);
         } else if (request == "digest" && prepared) {
             prepared->data.result.digest([&] { prepared->run(1); });
         } else {

@@ -3,6 +3,7 @@
 mod cache;
 mod calls;
 mod chart;
+mod checking;
 mod harness;
 mod kernels;
 mod peers;
@@ -53,6 +54,8 @@ enum Part {
     Translation,
     /// rocPRIM's test programs with an empty cache and with a full one
     Cache,
+    /// The time and memory that `anyhip check` adds to the interpreter's
+    Checking,
 }
 
 pub fn programs() -> impl Iterator<Item = Build> {
@@ -95,6 +98,7 @@ pub fn run(options: &Options) -> Result<()> {
         Part::Startup => startup::run(engine),
         Part::Translation => translation::run(engine, options.rounds),
         Part::Cache => cache::run(&options.cache, engine),
+        Part::Checking => checking::run(&options.kernels, options.rounds),
     };
     // One part's failure does not cost the figures of the next.
     parts.iter().map(measure).collect::<Vec<_>>().into_iter().collect()

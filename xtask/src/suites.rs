@@ -1,6 +1,7 @@
 //! Runs other people's test suites, as Debian built them for AMD GPUs.
 
 mod driver;
+mod findings;
 mod ggml;
 mod gtest;
 mod jobs;
@@ -57,6 +58,9 @@ pub struct Options {
     /// Run again what did not pass, and keep the passes even of earlier builds
     #[arg(long)]
     retry: bool,
+    /// Run under the memory and race checker, and list its findings
+    #[arg(long)]
+    check: bool,
     #[command(flatten)]
     profile: Profile,
     /// Given to each program
@@ -86,13 +90,21 @@ pub fn run(options: &Options) -> Result<()> {
         // Cases that would share a name are numbered, so a name means one case only within a sample.
         run_name += &format!("-{}", options.sample.label());
     }
+    run_name += if options.check { "-checked" } else { "" };
+    let journal = paths::target().join("suites").join(format!("{run_name}-findings.jsonl"));
     let command = |program: &Path| {
         let mut command = options.suite.command(&root, program, engine);
         command.args(data.iter().flat_map(|data| [Path::new("--data"), data]));
+        if options.check {
+            command.env("ANYHIP_CHECK", "1").env("ANYHIP_CHECK_JOURNAL", &journal);
+        }
         command.env("ANYHIP_ARCH", &options.arch).args(&options.arguments);
         command
     };
 
+    if options.check {
+        findings::start(&journal)?;
+    }
     let mut chosen = Vec::new();
     for program in options.suite.programs(&root)?.into_iter().filter(|it| is_chosen(it, &options.program)) {
         let mut cases = harness.list(command(&program), filter)?;
@@ -130,6 +142,9 @@ pub fn run(options: &Options) -> Result<()> {
         record().add_launches(&program_name, launches)
     })?;
     bar.finish_and_clear();
+    if options.check {
+        findings::list(&journal)?;
+    }
     record().report(&chosen.into_iter().map(|(program, cases)| (name(&program), cases)).collect::<Vec<_>>())
 }
 

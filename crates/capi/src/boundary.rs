@@ -125,6 +125,7 @@ impl Call {
         if self.rules.needs_device {
             self.runtime()?;
         }
+        anyhip_check::checker().inspect(|_| anyhip_check::set_current_call(self.rules.name));
         self.rules.during_capture.map_or(Ok(()), refuse_during_capture)
     }
 

@@ -25,6 +25,15 @@ extern "C" fn exiting(_status: c_int, _: *mut c_void) {
     let _ = std::panic::catch_unwind(Runtime::exiting);
 }
 
+/// The loader runs this after the destructors of the program and of the libraries that use HIP.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static LAST: extern "C" fn() = last;
+
+extern "C" fn last() {
+    let _ = std::panic::catch_unwind(anyhip_check::finish);
+}
+
 extern "C" fn forked() {
     Runtime::forked();
 }

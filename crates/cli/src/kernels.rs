@@ -47,8 +47,7 @@ impl Found {
 }
 
 pub fn plain_name(name: &str) -> String {
-    let symbol = cpp_demangle::Symbol::new(name.as_bytes()).ok().filter(|_| name.starts_with("_Z"));
-    let plain = symbol.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.into());
+    let plain = anyhip_check::plain_name(name);
     if plain.contains(char::is_control) { plain.escape_debug().to_string() } else { plain }
 }
 

@@ -5,6 +5,8 @@
 #![forbid(unsafe_code)]
 
 mod cache;
+mod check;
+mod child;
 mod compile;
 mod info;
 mod inspect;
@@ -20,6 +22,7 @@ use clap_complete::Shell;
 const EXAMPLES: &str = "Examples:
   anyhip run -- ./program --its-own-flags
   anyhip run --devices cpu --stats -- ctest
+  anyhip check --sarif findings.sarif -- ./program
   anyhip trace -o trace.json -- ./program
   anyhip inspect ./program
 
@@ -30,6 +33,8 @@ Every command follows the ANYHIP_* variables that `anyhip run --help` lists.";
 enum Command {
     /// Run a program, and those it starts, on anyhip in place of AMD's runtime
     Run(run::Options),
+    /// Run a program on the CPU, and report bad accesses, leaks and races; exits with 1 if there are any
+    Check(check::Options),
     /// Run a program, write a timeline of its calls, kernels and copies, and say where the time went
     Trace(trace::Options),
     /// Show the devices, why a back end is not usable, and the cache
@@ -61,6 +66,7 @@ fn main() -> ExitCode {
     let out = &mut io::stdout();
     let result = match Command::parse() {
         Command::Run(options) => run::run(options),
+        Command::Check(options) => check::run(options),
         Command::Trace(options) => trace::run(options),
         Command::Info => info::show(out),
         Command::Inspect(options) => inspect::run(&options, out),

@@ -7,22 +7,16 @@ use std::{
     collections::HashMap,
     fs::{self, File},
     io::{self, BufReader, BufWriter},
-    os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
-    process::{Child, ExitCode, ExitStatus},
+    process::ExitCode,
     rc::Rc,
 };
 
 use anyhip_device::trace::{self, Kind, Span, Track};
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process};
-use signal_hook::{
-    consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
-    iterator::{SignalsInfo, exfiltrator::WithRawSiginfo},
-};
 
 use self::{summary::Summary, timeline::Timeline};
-use crate::{kernels::plain_name, run};
+use crate::{child, kernels::plain_name, run};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -37,8 +31,6 @@ pub struct Options {
     run: run::Options,
 }
 
-type Signals = SignalsInfo<WithRawSiginfo>;
-
 /// Ends as the program does, once the trace is written.
 pub fn run(options: Options) -> Result<ExitCode> {
     let Options { output, top, run } = options;
@@ -47,11 +39,10 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let file = File::create(&output).with_context(cannot_write)?;
     let folder =
         tempfile::Builder::new().prefix("anyhip-trace-").tempdir().context("cannot make a temporary folder")?;
-    let mut signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
 
     let start = trace::now();
-    let status = match command.env(trace::FOLDER, std::path::absolute(folder.path())?).spawn() {
-        Ok(child) => wait(child, &mut signals)?,
+    let status = match child::run(command.env(trace::FOLDER, std::path::absolute(folder.path())?)) {
+        Ok(status) => status,
         Err(error) => return Ok(run::not_started(&command, &error)),
     };
     let mut summary = Summary::new(trace::now() - start);
@@ -72,23 +63,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     folder.close()?;
     summary.print(top, &output, &mut io::stderr().lock())?;
 
-    if let Some(signal) = status.signal() {
-        let _ = signal_hook::low_level::emulate_default_handler(signal);
-    }
-    Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
-}
-
-/// Passes on the signals that other processes send. Those from the terminal reach the program by themselves.
-fn wait(mut child: Child, signals: &mut Signals) -> io::Result<ExitStatus> {
-    loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(status);
-        }
-        let sent = signals.wait().filter(|info| info.si_signo != SIGCHLD && info.si_code <= 0);
-        for signal in sent.filter_map(|info| Signal::from_named_raw(info.si_signo)) {
-            kill_process(Pid::from_child(&child), signal)?;
-        }
-    }
+    Ok(child::end_as(status))
 }
 
 /// Their files, in the order in which they first called HIP.

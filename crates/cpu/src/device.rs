@@ -115,6 +115,10 @@ impl Device for CpuDevice {
     }
 
     fn allocate(&self, kind: MemoryKind, bytes: u64) -> Result<Address> {
+        // The checker learns by a fault that the host has touched device memory.
+        if anyhip_check::checker().is_some() {
+            crate::fault::install_handlers();
+        }
         self.ledger.take(kind, bytes)?;
         self.shared.arena.allocate(bytes).inspect_err(|_| self.ledger.give_back(kind, bytes))
     }

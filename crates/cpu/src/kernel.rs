@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use anyhip_check::{Checker, checker};
 use anyhip_code_object::Kernel;
 use anyhip_codegen::{
     Variant,
@@ -43,6 +44,7 @@ pub struct CpuKernel {
     pub kernel: Kernel,
     arguments: ArgumentTemplate,
     interpreted: OnceLock<Result<Arc<FirstTier>>>,
+    checked: OnceLock<Result<Arc<anyhip_check::Kernel>>>,
     forms: Mutex<FxHashMap<Variant, Arc<Form>>>,
 }
 
@@ -70,7 +72,7 @@ impl FirstTier {
 /// A kernel as launches of one shape run it, and what they have learned of it.
 pub struct Form {
     variant: Variant,
-    /// `None` if it starts out compiled.
+    /// `None` if it starts out compiled, or is being checked.
     first_tier: Option<Arc<FirstTier>>,
     /// `None` if it will never be compiled.
     compiled: OnceLock<Option<Program>>,
@@ -110,7 +112,14 @@ impl Drop for Compiling {
 impl CpuKernel {
     pub fn new(module: Arc<CpuModule>, kernel: Kernel) -> Arc<Self> {
         let arguments = ArgumentTemplate::new(&kernel);
-        Arc::new(Self { module, kernel, arguments, interpreted: OnceLock::new(), forms: Mutex::default() })
+        Arc::new(Self {
+            module,
+            kernel,
+            arguments,
+            interpreted: OnceLock::new(),
+            checked: OnceLock::new(),
+            forms: Mutex::default(),
+        })
     }
 
     /// Gives a form that is ready to run, translating the kernel if it must.
@@ -129,7 +138,8 @@ impl CpuKernel {
     }
 
     fn new_form(&self, variant: Variant) -> Result<Form> {
-        let choice = self.module.shared.engine;
+        let is_checked = self.checked()?.is_some();
+        let choice = if is_checked { Choice::Interpret } else { self.module.shared.engine };
         let compiles = choice == Choice::Jit || choice == Choice::Auto && codegen::host().is_some();
         let mut compiled = compiles.then(|| self.cached(variant)).flatten();
         let mut first_tier = (compiles && compiled.is_none()).then(|| self.general(variant)).flatten();
@@ -139,7 +149,7 @@ impl CpuKernel {
         }
         if !is_cached && choice == Choice::Jit {
             compiled = Some(self.compile(variant)?);
-        } else if !is_cached {
+        } else if !is_cached && !is_checked {
             first_tier = Some(self.interpreted.get_or_init(|| self.interpret()).clone()?);
         }
         let may_compile = compiles && compiled.is_none();
@@ -177,6 +187,16 @@ impl CpuKernel {
         } else {
             FirstTier::literal(&literal)
         }))
+    }
+
+    /// What runs in place of any tier, if the process is being checked.
+    pub fn checked(&self) -> Result<Option<&Arc<anyhip_check::Kernel>>> {
+        let prepare = |checker: &'static Checker| {
+            Ok(checker.prepare(&self.module.code, &self.kernel, passes::lower(&self.lift()?)))
+        };
+        checker()
+            .map(|checker| self.checked.get_or_init(|| prepare(checker)).as_ref().map_err(Error::clone))
+            .transpose()
     }
 
     fn general(&self, variant: Variant) -> Option<Arc<FirstTier>> {

@@ -19,7 +19,7 @@ use anyhip_device::{
 };
 use anyhip_ir::{
     Trap,
-    launch::{Dispatch, Scheduler},
+    launch::{Dispatch, Engine, Scheduler},
 };
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -131,6 +131,7 @@ pub fn run(pool: &Pool, launch: &Launch, block: &mut ArgumentBlock, dispatch_id:
     let running = Running {
         pool,
         kernel: &kernel,
+        checked: kernel.checked()?.map(|kernel| anyhip_check::Launch::new(kernel, launch, &addresses)),
         parts: &parts,
         groups,
         most_threads,
@@ -153,6 +154,7 @@ pub fn run(pool: &Pool, launch: &Launch, block: &mut ArgumentBlock, dispatch_id:
 struct Running<'a> {
     pool: &'a Pool,
     kernel: &'a Arc<CpuKernel>,
+    checked: Option<Arc<anyhip_check::Launch>>,
     parts: &'a [Part],
     groups: u64,
     most_threads: usize,
@@ -249,7 +251,8 @@ impl Running<'_> {
     fn run_chunk(&self, chunk: Range<u64>) -> Result<()> {
         let part = self.part(chunk.start);
         let Part { dispatch, form, numbers } = part;
-        let engine = self.kernel.engine(form);
+        let watcher = self.checked.as_ref().map(anyhip_check::Launch::watcher);
+        let engine: &dyn Engine = if let Some(watcher) = &watcher { watcher } else { self.kernel.engine(form) };
         let bytes = engine.workspace_bytes(dispatch);
         let workspace = workspace(bytes).map_err(|_| Error::OutOfMemory { bytes: bytes as u64 })?;
         let mut turn = Turn { running: self, part, groups: chunk.end - chunk.start, blocked: None };

@@ -45,9 +45,12 @@ impl Region {
     }
 
     fn take(&mut self, span: u64) -> Option<u64> {
-        let mut gaps = self.gaps.range(self.next..).chain(self.gaps.range(..self.next));
-        let (&start, &end) = gaps.find(|&(start, end)| end - start >= span)?;
-        self.gaps.remove(&start);
+        let around = self.gaps.range(..self.next).next_back().map(|(&gap, &end)| (gap, self.next.min(end), end));
+        let others = self.gaps.range(self.next..).chain(self.gaps.range(..self.next));
+        let mut rooms = around.into_iter().chain(others.map(|(&start, &end)| (start, start, end)));
+        let (gap, start, end) = rooms.find(|&(_, start, end)| end - start >= span)?;
+        self.gaps.remove(&gap);
+        self.gaps.extend((gap < start).then_some((gap, start)));
         self.next = start + span;
         self.gaps.extend((self.next < end).then_some((self.next, end)));
         Some(start)

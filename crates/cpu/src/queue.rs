@@ -172,7 +172,9 @@ impl CpuQueue {
                 call();
             }
             Command::Copy(_) | Command::Fill(_) => {
-                Writing::new(&command, self.pool.size()).inspect(|writing| writing.finish(|job| self.pool.share(job)));
+                if let Some(writing) = Writing::new(&command, self.pool.size()) {
+                    writing.finish(|job| self.pool.share(job));
+                }
             }
             Command::Mark(None) | Command::Wait(_) => {}
             Command::Replay(_) => unreachable!("a simulated device makes no recordings"),

@@ -49,8 +49,12 @@ impl Writing {
     }
 
     /// Does the work on this thread if it is small, and else gives it to `share`.
-    pub fn finish(&self, share: impl FnOnce(&dyn Job)) {
-        if self.bytes <= self.piece { self.write(0..self.bytes) } else { share(self) }
+    pub fn finish(mut self, share: impl FnOnce(&dyn Job)) {
+        if let Some(checker) = anyhip_check::checker() {
+            let from = if let Source::Memory(from) = &mut self.from { Some(from) } else { None };
+            checker.moving(&mut self.to, from, self.extent);
+        }
+        if self.bytes <= self.piece { self.write(0..self.bytes) } else { share(&self) }
     }
 
     fn write(&self, Range { mut start, end }: Range<u64>) {

@@ -235,7 +235,8 @@ impl FromStr for Threads {
     }
 }
 
-struct Switch(bool);
+/// A variable that is on or off.
+pub struct Switch(pub bool);
 
 impl FromStr for Switch {
     type Err = String;

@@ -1,10 +1,10 @@
 //! One wave's memory: a header, the values that last for the launch, the slots that its steps share, and scratch.
 
-use std::marker::PhantomData;
+use std::{marker::PhantomData, ptr::NonNull};
 
 use anyhip_ir::{Trap, launch::Dispatch};
 
-use crate::steps::Cursor;
+use crate::{Observer, steps::Cursor};
 
 /// The lanes that one step works on.
 pub const ROW: usize = 32;
@@ -38,6 +38,7 @@ pub struct Header {
     pub reciprocals: [u32; 2],
     pub stop: Stop,
     pub resume: Cursor,
+    pub observer: Option<NonNull<dyn Observer>>,
 }
 
 impl Header {
@@ -70,6 +71,20 @@ impl<'step> Slot<'step> {
     pub fn row<T>(self) -> &'step [T; ROW] {
         // SAFETY: the slot is initialised, aligned and large enough, and the step does not write it.
         unsafe { &*self.0.cast() }
+    }
+
+    /// The first `count` lanes of an operand that is apart from the step's results.
+    #[inline(always)]
+    pub fn lanes<T>(self, count: usize) -> &'step [T] {
+        // SAFETY: as for a row.
+        unsafe { std::slice::from_raw_parts(self.0.cast(), count) }
+    }
+
+    /// The first `count` lanes of a result, which nothing else reads or writes during the step.
+    #[inline(always)]
+    pub fn lanes_mut<T>(self, count: usize) -> &'step mut [T] {
+        // SAFETY: the slot is initialised, aligned and large enough, and no other reference into it exists.
+        unsafe { std::slice::from_raw_parts_mut(self.0.cast(), count) }
     }
 
     #[inline(always)]

@@ -7,17 +7,19 @@
 //! What an operation means comes from [`anyhip_ir::eval`]. This crate knows no AMD instruction, thread or queue.
 
 mod frame;
+mod observer;
 mod prepare;
 mod steps;
 mod workgroup;
 
-use std::ops::Range;
+use std::{ops::Range, ptr::NonNull};
 
 use anyhip_ir::{
     Function, Trap,
     launch::{Dispatch, Engine, Scheduler},
 };
 
+pub use crate::observer::{Observer, Probe};
 use crate::{prepare::Program, workgroup::Workspace};
 
 /// A kernel that is ready to be interpreted.
@@ -29,6 +31,28 @@ impl Interpreter {
     pub fn new(function: &Function) -> Self {
         Self(Program::new(function))
     }
+
+    /// As [`Engine::run`], with an observer for the function's probes. Without one they give zeros.
+    ///
+    /// # Safety
+    /// As for [`Engine::run`].
+    pub unsafe fn run_observed(
+        &self,
+        dispatch: &Dispatch,
+        mut groups: Range<u64>,
+        workspace: *mut u8,
+        scheduler: &mut dyn Scheduler,
+        observer: Option<&mut (dyn Observer + 'static)>,
+    ) -> Result<(), Trap> {
+        // SAFETY: the caller vouches for the memory, the dispatch and the kernel.
+        let mut workspace = unsafe { Workspace::new(&self.0, dispatch, workspace, observer.map(NonNull::from)) };
+        while let Some(group) = groups.next() {
+            if !workspace.run_group(dispatch.group_id(group), &mut || scheduler.stalled(&mut groups))? {
+                break;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Engine for Interpreter {
@@ -39,17 +63,11 @@ impl Engine for Interpreter {
     unsafe fn run(
         &self,
         dispatch: &Dispatch,
-        mut groups: Range<u64>,
+        groups: Range<u64>,
         workspace: *mut u8,
         scheduler: &mut dyn Scheduler,
     ) -> Result<(), Trap> {
-        // SAFETY: the caller vouches for the memory, the dispatch and the kernel.
-        let mut workspace = unsafe { Workspace::new(&self.0, dispatch, workspace) };
-        while let Some(group) = groups.next() {
-            if !workspace.run_group(dispatch.group_id(group), &mut || scheduler.stalled(&mut groups))? {
-                break;
-            }
-        }
-        Ok(())
+        // SAFETY: it has the same contract.
+        unsafe { self.run_observed(dispatch, groups, workspace, scheduler, None) }
     }
 }

@@ -1,11 +1,14 @@
 //! Runs the waves of a workgroup in turn, each until it ends, reaches a barrier or yields.
 
+use std::ptr::NonNull;
+
 use anyhip_ir::{
     Trap,
     launch::{Dispatch, ROUNDS_PER_STALL, WORKSPACE_ALIGNMENT},
 };
 
 use crate::{
+    Observer,
     frame::{Header, ROW, Stop},
     prepare::Program,
     steps::Cursor,
@@ -20,6 +23,7 @@ pub struct Workspace<'a> {
     frame_stride: usize,
     /// How many frames have their header and invariants.
     ready_frames: usize,
+    observer: Option<NonNull<dyn Observer>>,
 }
 
 impl<'a> Workspace<'a> {
@@ -37,11 +41,23 @@ impl<'a> Workspace<'a> {
     }
 
     /// # Safety
-    /// As for [`anyhip_ir::launch::Engine::run`], for as long as the result lives.
-    pub unsafe fn new(program: &'a Program, dispatch: &'a Dispatch, memory: *mut u8) -> Self {
+    /// As for [`anyhip_ir::launch::Engine::run`], for as long as the result lives. So long, too, nothing else uses the
+    /// observer.
+    pub unsafe fn new(
+        program: &'a Program,
+        dispatch: &'a Dispatch,
+        memory: *mut u8,
+        observer: Option<NonNull<dyn Observer>>,
+    ) -> Self {
         let frames = memory.wrapping_add(Self::lds_bytes(dispatch));
-        let workspace =
-            Self { program, dispatch, frames, frame_stride: Self::frame_stride(program, dispatch), ready_frames: 1 };
+        let workspace = Self {
+            program,
+            dispatch,
+            frames,
+            frame_stride: Self::frame_stride(program, dispatch),
+            ready_frames: 1,
+            observer,
+        };
         let [width, height, _] = dispatch.group_size;
         let header = Header {
             dispatch: *dispatch,
@@ -54,6 +70,7 @@ impl<'a> Workspace<'a> {
             reciprocals: [width, width * height].map(|by| (1u32 << Header::DIVISION_BITS).div_ceil(by)),
             stop: Stop::Ended,
             resume: Cursor::new(&program.body),
+            observer,
         };
         let frame = workspace.frame(0);
         // SAFETY: the memory holds at least one frame, which starts with the header and the invariants.
@@ -110,9 +127,17 @@ impl<'a> Workspace<'a> {
         Ok(())
     }
 
+    fn tell(&mut self, news: impl FnOnce(&mut dyn Observer)) {
+        if let Some(observer) = &mut self.observer {
+            // SAFETY: `new`'s caller has lent it, and no wave is running.
+            news(unsafe { observer.as_mut() });
+        }
+    }
+
     /// Gives `false` if `stalled` does, which abandons the workgroup.
     pub fn run_group(&mut self, group: [u32; 3], stalled: &mut dyn FnMut() -> bool) -> Result<bool, Trap> {
         let mut stopped = Stopped::default();
+        self.tell(|observer| observer.start_group(group));
         for wave in 0..self.dispatch.waves_per_group(self.program.wave) {
             let frame = (stopped.at_barrier | stopped.yielded).trailing_ones() as usize;
             self.start(frame, group, wave);
@@ -123,6 +148,7 @@ impl<'a> Workspace<'a> {
             let mut runnable = std::mem::take(&mut stopped.yielded);
             if runnable == 0 {
                 runnable = std::mem::take(&mut stopped.at_barrier);
+                self.tell(|observer| observer.waves_meet());
             } else {
                 yielding_rounds = yielding_rounds.wrapping_add(1);
                 if yielding_rounds.is_multiple_of(ROUNDS_PER_STALL) && !stalled() {

@@ -118,6 +118,12 @@ pub enum Op {
     Yield,
     /// A uniform `B64` that counts at [`crate::launch::CLOCK_HZ`].
     Clock,
+    /// `[mask, B64 if any, B32...]`: hands its operands to whoever observes the interpreter, who gives the result:
+    /// nothing, a `B32` or `Words`. It is done once if it is `uniform`, which all but its mask must then be.
+    Probe {
+        number: u32,
+        uniform: bool,
+    },
 }
 
 impl Op {
@@ -128,7 +134,7 @@ impl Op {
 
     /// Whether it must run even if its result is unused.
     pub const fn has_effect(self) -> bool {
-        matches!(self, Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Barrier | Op::Yield)
+        matches!(self, Op::Store(_) | Op::Atomic(..) | Op::Fence(_) | Op::Barrier | Op::Yield | Op::Probe { .. })
     }
 
     /// Whether a lane's result depends on another lane's operands.

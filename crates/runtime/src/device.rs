@@ -12,7 +12,7 @@ use crate::memory::{self, GraphMemory, Heap, Pools};
 use crate::partition::Partition;
 use crate::services::Services;
 use crate::stream::{BusyStreams, Ordering, Stream};
-use crate::{Error, Handle, Result, Runtime, Status, ensure, limits, require, thread};
+use crate::{Error, Handle, Result, Runtime, Status, checking, ensure, limits, require, thread};
 
 const DEFAULT_STACK_BYTES: u64 = 1024;
 const DEFAULT_HEAP_BYTES: u64 = 8 << 20;
@@ -270,6 +270,7 @@ impl Device {
         ensure(!peers.contains(&peer.ordinal), Status::PeerAccessAlreadyEnabled)?;
         self.backend.enable_peer(&*peer.backend)?;
         peers.push(peer.ordinal);
+        checking::set_peer(self, peer, true);
         Ok(())
     }
 
@@ -279,6 +280,7 @@ impl Device {
             return Ok(());
         }
         require!(user.can_reach(self), InvalidDevice, "device {} cannot reach device {}", user.ordinal, self.ordinal);
+        checking::set_peer(user, self, true);
         Ok(user.backend.enable_peer(&*self.backend)?)
     }
 
@@ -288,6 +290,7 @@ impl Device {
         let mut peers = self.peers.lock();
         let position = peers.iter().position(|&ordinal| ordinal == peer.ordinal).ok_or(Status::PeerAccessNotEnabled)?;
         peers.swap_remove(position);
+        checking::set_peer(self, peer, false);
         Ok(())
     }
 

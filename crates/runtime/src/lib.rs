@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod affinity;
+mod checking;
 pub mod context;
 mod device;
 pub mod discovery;

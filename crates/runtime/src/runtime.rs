@@ -32,7 +32,8 @@ impl Runtime {
     }
 
     fn new(host: &'static dyn Host) -> Result<Self> {
-        let settings = Settings::from_environment().map_err(|error| Status::NoDevice.because(error))?;
+        let mut settings = Settings::from_environment().map_err(|error| Status::NoDevice.because(error))?;
+        anyhip_check::start(&mut settings.devices).map_err(|cause| Status::NoDevice.because(cause))?;
         let variables = Variables::read()?;
         let found = discovery::discover(&settings)?;
         let backends = Vec::from_iter(found.iter().map(|device| device.description().backend));

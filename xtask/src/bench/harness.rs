@@ -1,6 +1,7 @@
 //! A running `benches/kernels/harness.cpp`. One that crashes or hangs loses its kernel and starts again for the next.
 
 use std::{
+    fs,
     io::{BufRead, BufReader, Write},
     process::{Child, Stdio},
     sync::mpsc::{self, Receiver, RecvTimeoutError},
@@ -25,6 +26,14 @@ pub struct Kernel {
     pub kind: String,
     /// Whether OpenCL C can express it.
     pub is_portable: bool,
+}
+
+/// In bytes.
+pub struct Memory {
+    /// All that the kernels so far have been given.
+    pub device: u64,
+    /// Resident now, with a page that is mapped twice counted once.
+    pub process: u64,
 }
 
 /// Sums over a kernel's result.
@@ -72,6 +81,15 @@ impl Harness {
 
     pub fn digest(&mut self) -> Result<Digest> {
         Digest::parse(&self.ask("digest")?)
+    }
+
+    pub fn memory(&mut self) -> Result<Memory> {
+        let device = self.ask("memory")?.parse()?;
+        let (child, _) = self.running.as_ref().context("it is not running")?;
+        let totals = fs::read_to_string(format!("/proc/{}/smaps_rollup", child.id()))?;
+        let own = totals.lines().filter(|line| line.starts_with("Pss_Anon:") || line.starts_with("Pss_Shmem:"));
+        let kib: u64 = own.filter_map(|line| line.split_whitespace().nth(1)?.parse::<u64>().ok()).sum();
+        Ok(Memory { device, process: kib << 10 })
     }
 
     fn start(&mut self) -> Result<(Child, Receiver<String>)> {

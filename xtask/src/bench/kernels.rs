@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     Contender, chart,
-    harness::{Harness, Kernel},
+    harness::{Harness, Kernel, Memory},
     peers,
     table::Table,
 };
@@ -169,6 +169,10 @@ impl Race {
         times
     }
 
+    pub fn memory(&mut self) -> Result<Vec<Memory>> {
+        self.harnesses.iter_mut().map(Harness::memory).collect()
+    }
+
     /// Takes an untimed step on all that are still in the race, at once. Those that fail it are out.
     fn together<T: Send>(
         &mut self,
@@ -200,6 +204,10 @@ impl Race {
         if !self.unchecked.is_empty() {
             println!("No peer checked {}.", self.unchecked.join(", "));
         }
+        self.failures()
+    }
+
+    pub fn failures(&self) -> Result<()> {
         ensure!(self.failures.is_empty(), "these are missing from the figures:\n{}", self.failures.join("\n"));
         Ok(())
     }

@@ -22,7 +22,9 @@ fn describe(call: Call, ordinal: i32) -> Result<hipDeviceProp_tR0600> {
     let target = device.target();
     let (facts, (major, minor, _)) = (device.description(), target.processor.version());
     let (lds_bytes, workgroup_size) = (facts.max_lds_bytes.into(), limits::WORKGROUP_SIZE as i32);
-    let (shared, multi_device) = (facts.shares_host_memory.into(), facts.host_atomics.into());
+    // The checker holds programs to the rules of a GPU with memory of its own.
+    let shares_host_memory = facts.shares_host_memory && anyhip_check::checker().is_none();
+    let (shared, multi_device) = (shares_host_memory.into(), facts.host_atomics.into());
     Ok(hipDeviceProp_tR0600 {
         name: text(&facts.name, 255),
         gcnArchName: text(&target.to_string(), 255),

@@ -104,6 +104,9 @@ extern "C" fn handle<const GENERATION: usize>(signal: c_int, info: *mut siginfo_
             guard.outcome = Err(((*info).si_code != libc::SI_KERNEL).then(|| Address::of((*info).si_addr())));
             return guard.landing.resume_at(&mut *context.cast());
         }
+        if is_fault && anyhip_check::checker().is_some_and(|it| it.host_faulted(Address::of((*info).si_addr()))) {
+            return;
+        }
         let Some(theirs) = DISPLACED[usize::from(signal == SIGBUS)][GENERATION].get() else { return };
         let is_fatal = theirs.sa_sigaction == SIG_DFL || theirs.sa_sigaction == SIG_IGN && is_fault;
         if is_fatal || theirs.sa_flags & SA_RESETHAND != 0 {

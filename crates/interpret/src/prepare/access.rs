@@ -1,5 +1,4 @@
-//! Chooses the steps that touch memory. Every access of a kernel passes through here, so a step that watches accesses
-//! can be placed here too, at no cost to a program that is prepared without it.
+//! Chooses the steps that touch memory. A probe may stand in for one.
 
 use std::mem::offset_of;
 
@@ -11,11 +10,12 @@ use super::{
     select::Selector,
 };
 use crate::{
-    frame::Header,
+    frame::{Header, Mask},
     steps::{
         atomic, cross_lane,
         lanewise::{self, Form},
         memory::{self, MAX_BYTES},
+        probe::{self, Shape},
         scratch,
     },
 };
@@ -117,5 +117,21 @@ impl Selector<'_> {
         let operands = [self.scratch(), self.operand(args[0]), addresses, operand, expected, self.row_of(result, ty)];
         self.push(atomic::atomic(space, op, ty), Kind::EachRow, &operands, 1, true);
         result
+    }
+
+    /// Gives the first result's register.
+    pub(super) fn probe(&mut self, number: u32, uniform: bool, ty: Type, args: &[Value]) -> Register {
+        let (wave, results) = (self.code.wave, ty.bits() as usize / 32);
+        let has_addresses = args.get(1).is_some_and(|&arg| self.function[arg].ty == Type::B64);
+        let mask_bits = if uniform { wave.lanes() } else { Mask::BITS };
+        let shape = Shape { number, uniform, has_addresses, mask_bits: mask_bits as u8, results: results as u8 };
+        let (shape, first_lane) = (self.constant(shape.bits()), self.row_field(offset_of!(Header, first_lane), 4));
+        let mut operands = vec![Operand::whole(shape), first_lane, self.operand(args[0])];
+        operands.extend(args[1..].iter().map(|&arg| if uniform { self.operand(arg) } else { self.row(arg) }));
+        let registers: Vec<_> = (0..results).map(|_| self.new_register(Type::B32, uniform)).collect();
+        operands.extend(registers.iter().map(|&register| self.row_of(register, Type::B32)));
+        let kind = if uniform { Kind::Once } else { Kind::EachRow };
+        self.push(probe::probe(operands.len()), kind, &operands, results, true);
+        registers.first().copied().unwrap_or(shape)
     }
 }

@@ -233,6 +233,7 @@ impl Selector<'_> {
             Op::Load(access) => self.load(value, access),
             Op::Store(access) => return self.store(access, args),
             Op::Atomic(space, op) => self.atomic(space, op, ty, args),
+            Op::Probe { number, uniform } => self.probe(number, uniform, ty, args),
             // One thread runs all the waves of a workgroup.
             Op::Fence(Scope::Workgroup) => return,
             Op::Fence(_) => return self.push(cross_lane::thread_fence(), Kind::Once, &[], 0, true),

@@ -21,6 +21,7 @@ pub mod control;
 pub mod cross_lane;
 pub mod lanewise;
 pub mod memory;
+pub mod probe;
 pub mod scratch;
 
 use std::ptr::NonNull;

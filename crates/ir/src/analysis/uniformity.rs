@@ -35,6 +35,7 @@ impl Uniformity {
     pub fn follows(op: Op, args: &[Value], is_uniform: impl Fn(Value) -> bool) -> bool {
         match op {
             Op::Input(input) => input.is_uniform(),
+            Op::Probe { uniform, .. } => uniform,
             Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirst => true,
             Op::LaneBit | Op::Atomic(..) | Op::Matrix(..) => false,
             // Lanes outside the mask may get any value, so they get the others'.

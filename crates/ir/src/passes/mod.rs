@@ -19,6 +19,7 @@ mod yields;
 
 use simplify::{Pairs, simplify};
 pub use specialise::{Facts, KnownArgument};
+pub use yields::{WaitingLoop, waiting_loops};
 
 use crate::{
     Build, Compound, Function, Input, Op, Product, Type,

@@ -4,34 +4,48 @@ use cranelift_entity::EntitySet;
 
 use crate::{Block, Builder, Function, Op, Space, Type, Value, analysis::Dominators};
 
-pub fn place_yields(function: Function) -> Function {
-    let dominators = Dominators::new(&function);
-    let (homes, steering) = (function.homes(), steering_values(&function));
-    let mut edges = Vec::new();
+/// A loop whose course depends on what other waves or the clock do meanwhile.
+pub struct WaitingLoop {
+    latch: Block,
+    header: Block,
+    /// What it reads that others may change.
+    pub polls: Vec<Value>,
+}
+
+pub fn waiting_loops(function: &Function) -> Vec<WaitingLoop> {
+    let dominators = Dominators::new(function);
+    let (homes, steering) = (function.homes(), steering_values(function));
+    let mut loops = Vec::new();
     for (latch, data) in &function.blocks {
         for header in data.terminator.successors().filter(|&to| dominators.retreats(latch, to)) {
-            let body = loop_body(&function, &dominators, header, latch);
+            let body = loop_body(function, &dominators, header, latch);
             let has_barrier = |block: Block| function[block].body.iter().any(|&v| function[v].op == Op::Barrier);
             let others_run = body.iter().any(|block| has_barrier(block) && dominators.dominates(block, latch));
-            let polls = |value: Value| {
+            let polls = |&value: &Value| {
                 let inst = &function[value];
                 steering.contains(value)
                     && match inst.op {
                         // Nothing marks a volatile read of LDS, but no other reason makes a loop reread one address.
                         Op::Load(access) if access.space == Space::Lds => {
-                            !others_run && is_invariant(&function, inst.args[1], 4, &|v| body.contains(homes[v]))
+                            !others_run && is_invariant(function, inst.args[1], 4, &|v| body.contains(homes[v]))
                         }
                         Op::Load(access) => access.coherent,
                         op => matches!(op, Op::Atomic(..) | Op::Clock),
                     }
             };
-            if body.iter().any(|block| function[block].body.iter().copied().any(polls)) {
-                edges.push((latch, header));
+            let polls: Vec<_> = body.iter().flat_map(|block| &function[block].body).copied().filter(polls).collect();
+            if !polls.is_empty() {
+                loops.push(WaitingLoop { latch, header, polls });
             }
         }
     }
+    loops
+}
+
+pub fn place_yields(function: Function) -> Function {
+    let loops = waiting_loops(&function);
     let builder = Builder::new(function);
-    for (latch, header) in edges {
+    for WaitingLoop { latch, header, .. } in loops {
         let block = builder.function_mut().split_edge(latch, header);
         builder.append(block, Op::Yield, Type::Void, &[]);
     }

@@ -125,6 +125,7 @@ impl Display for Op {
                 let (stage, layout, [a, b]) = (stage.name(), layout.name(), factors.map(Factor::name));
                 return write!(f, "matrix.{stage}.{layout}.{size}.{depth}.{groups}.{blocks}.{a}.{b}");
             }
+            Op::Probe { number, .. } => return write!(f, "probe.{number}"),
             Op::Unary(op) => op.name(),
             Op::Binary(op) => op.name(),
             Op::Convert(op) => op.name(),

@@ -64,6 +64,7 @@ pub(super) fn accepts(op: Op, ty: Type, args: &[Type], wave: WaveSize) -> bool {
         }
         Op::Fence(_) | Op::Barrier | Op::Yield => is(Void, &[]),
         Op::Clock => is(B64, &[]),
+        Op::Probe { .. } => args.first() == Some(&Bool),
     }
 }
 

@@ -50,6 +50,7 @@ fn share(allocation: &Allocation) -> Result<Arc<Export>> {
             paging.page_bytes()
         )));
     };
+    anyhip_check::checker().inspect(|checker| checker.exporting(base));
     memory::clear(device, MemoryKind::Device, base + bytes, page_bytes - bytes)?;
     let file = SharedFile::create(PURPOSE).map_err(system)?;
     let export = Arc::new(Export { _claim: paging.share(base, page_bytes, &file)?, file });

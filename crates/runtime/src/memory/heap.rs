@@ -8,7 +8,7 @@ use anyhip_device::{Address, Device, MemoryKind};
 use parking_lot::Mutex;
 
 use crate::ipc::Export;
-use crate::{Result, limits};
+use crate::{Result, checking, limits};
 
 /// Blocks up to this size share slabs. A larger one has a slab to itself, so a small block never pins a large slab.
 const SMALL_BYTES: u64 = 1 << 20;
@@ -61,7 +61,8 @@ impl Drop for Block {
     fn drop(&mut self) {
         self.heap.padding.fetch_sub(self.padding, Relaxed);
         // Another process may still have a shared slab mapped, and must not see what the next block puts there.
-        if self.export.take().is_some() && self.span.bytes > SMALL_BYTES {
+        if self.export.take().is_some() && self.span.bytes > SMALL_BYTES || checking::is_on() {
+            checking::freed(self.span.address);
             return self.heap.give_back(self.span);
         }
         self.heap.state.lock().free(self.span);
@@ -109,6 +110,12 @@ impl Heap {
 
     pub fn allocate(&'static self, bytes: u64) -> Result<Block> {
         let bytes = block_size(bytes);
+        if checking::is_on() {
+            let bytes = self.whole_pages(bytes);
+            let address = self.backend.allocate(self.kind, bytes)?;
+            checking::provided(address, bytes, self.kind);
+            return Ok(Block { heap: self, span: Span { bytes, address }, padding: 0, export: None });
+        }
         let cached = self.state.lock().allocate(bytes);
         let span = match cached {
             Some(span) => span,

@@ -30,7 +30,7 @@ pub(crate) use table::{Backing, Listed};
 
 use crate::stream::{Point, Stream};
 use crate::work::Work;
-use crate::{Device, Result, Runtime, Status, ensure, limits, require};
+use crate::{Device, Result, Runtime, Status, checking, ensure, limits, require};
 
 /// Memory from a device's heap.
 pub(crate) fn block(device: &'static Device, kind: MemoryKind, bytes: u64) -> Result<Block> {
@@ -85,6 +85,7 @@ pub fn allocate_pitched(device: &'static Device, width: u64, rows: u64) -> Resul
 
 /// The allocation that `address` may free.
 fn freeable(address: Address) -> Result<Allocation> {
+    anyhip_check::checker().inspect(|checker| checker.freeing(address));
     find(address)
         .filter(|found| matches!(found.origin, Origin::Allocated | Origin::Graph | Origin::Imported))
         .ok_or_else(|| {
@@ -128,6 +129,10 @@ pub fn free_async(address: Address, stream: &Arc<Stream>) -> Result<()> {
     }
     let allocation = freeable(address)?;
     stream.follow_null_stream_rules()?;
+    // The checker takes memory to be gone as soon as it leaves the table.
+    if checking::is_on() {
+        stream.end().wait()?;
+    }
     table::take(&allocation)?.release(Some(stream.end()))
 }
 

@@ -63,6 +63,7 @@ impl Place {
             .filter(|&(start, bytes)| base.0.checked_add(start).and_then(|at| at.checked_add(bytes)).is_some())
             .ok_or_else(|| Status::InvalidValue.because("the sizes reach past the end of the address space"))?;
 
+        anyhip_check::checker().inspect(|checker| checker.naming(base + start, bytes));
         let (address, mut allocation) = (base + start, find(base));
         if allocation.map_or_else(|| mapped::is_reserved(base), |within| within.origin == Origin::Mapped) {
             mapped::check_use(address, bytes, needed)?;

@@ -125,7 +125,7 @@ impl Pool {
 
     pub(super) fn take_back(&self, block: Block, in_use_until: Option<Point>) {
         // Only in a pool that is made for sharing may another process see a block's next use.
-        if block.export.is_some() && !self.exportable {
+        if block.export.is_some() && !self.exportable || crate::checking::is_on() {
             in_use_until.inspect(|point| drop(point.wait()));
             let usage = &mut self.state.lock().usage;
             (usage.used, usage.reserved) = (usage.used - block.bytes(), usage.reserved - block.bytes());

@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 
 use super::advice::HintMap;
 use super::{Block, Pool, Reservation};
-use crate::{Device, Result, Status};
+use crate::{Device, Result, Status, checking};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -111,6 +111,7 @@ pub fn find_overlap(address: Address, bytes: u64) -> Option<Allocation> {
 }
 
 pub fn insert(allocation: Allocation, backing: Backing) {
+    checking::allocated(&allocation);
     let entry = Entry { allocation, backing, hints: HintMap::default(), holders: 0 };
     let _replaced = TABLE.write().insert(allocation.base, entry);
 }
@@ -155,7 +156,9 @@ pub fn take(allocation: &Allocation) -> Result<Backing> {
             Some(Backing::Borrowed)
         }
         Some(Entry { backing: Backing::Graph(reservation), .. }) => Some(Backing::Graph(reservation.clone())),
-        Some(_) => table.remove(&allocation.base).map(|entry| entry.backing),
+        Some(_) => {
+            table.remove(&allocation.base).map(|entry| entry.backing).inspect(|_| checking::freed(allocation.base))
+        }
         None => None,
     };
     taken.ok_or_else(|| freed(allocation))
@@ -207,6 +210,7 @@ impl Listed {
 
 impl Drop for Listed {
     fn drop(&mut self) {
+        checking::freed(self.0.base);
         let _removed = TABLE.write().remove(&self.0.base);
     }
 }

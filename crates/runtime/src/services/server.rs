@@ -44,6 +44,7 @@ impl Server {
         let mut buffer = Buffer::new(description.max_resident_waves);
         let address = device.backend.register_host(buffer.address(), buffer.bytes())?;
         buffer.prepare(address);
+        crate::checking::provided(address, buffer.bytes(), MemoryKind::Pinned);
         let messages = Messages::new(limits::PRINTF_BYTES);
         let state = Arc::new(Mutex::new(State { device, buffer, messages, allocated: <_>::default(), freed: vec![] }));
         let shared = state.clone();
@@ -126,6 +127,10 @@ fn allocate(
     let address = Address(block.address().0.next_multiple_of(alignment));
     let listed =
         Listed::new(Allocation::new(address, bytes, MemoryKind::Device, device, Origin::Module), Backing::Borrowed);
+    // The device library shares a slab out by relaxed atomics, which the checker would take for races.
+    if bytes == SLAB_BYTES {
+        crate::checking::provided(address, bytes, MemoryKind::Device);
+    }
     allocated.insert(address, (listed, block));
     Some(address)
 }

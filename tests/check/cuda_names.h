@@ -1,0 +1,20 @@
+// The parts of HIP that the planted bugs use, as CUDA names them.
+#define hipDeviceEnablePeerAccess cudaDeviceEnablePeerAccess
+#define hipDeviceSynchronize cudaDeviceSynchronize
+#define hipFree cudaFree
+#define hipFreeAsync cudaFreeAsync
+#define hipHostFree cudaFreeHost
+#define hipHostMalloc cudaHostAlloc
+#define hipHostRegister cudaHostRegister
+#define hipHostUnregister cudaHostUnregister
+#define hipMalloc cudaMalloc
+#define hipMallocAsync cudaMallocAsync
+#define hipMallocManaged cudaMallocManaged
+#define hipMemcpy cudaMemcpy
+#define hipMemcpyDeviceToDevice cudaMemcpyDeviceToDevice
+#define hipMemcpyDeviceToHost cudaMemcpyDeviceToHost
+#define hipMemcpyHostToDevice cudaMemcpyHostToDevice
+#define hipMemset cudaMemset
+#define hipMemset2D cudaMemset2D
+#define hipSetDevice cudaSetDevice
+#define hipSuccess cudaSuccess
