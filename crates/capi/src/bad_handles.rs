@@ -6,6 +6,7 @@ use std::os::fd::AsRawFd;
 
 use anyhip_device::{Address, MemoryKind, Priority};
 use anyhip_runtime::graph::{Executable, Graph};
+use anyhip_runtime::memory::{Pool, mapped::Physical};
 use anyhip_runtime::stream::Stream;
 use anyhip_runtime::work::Work;
 use anyhip_runtime::{Device, Event, Handle, Runtime, Status, memory};
@@ -35,7 +36,8 @@ fn create(device: &'static Device) -> Vec<(&'static str, u64)> {
         named(Executable::instantiate(&graph.get().unwrap(), 0, false).unwrap()),
         named(Stream::create(device, true, Priority::Normal).unwrap()),
         named(Event::create(device, true)),
-        named(device.default_pool()),
+        named(Pool::create(device, 0, true)),
+        named(Physical::create(device, 2 << 20, true, [1, 0]).unwrap()),
         named(device.context()),
         named(device.whole_partition()),
     ]
@@ -54,10 +56,12 @@ fn every_export_refuses_stale_and_invented_handles() {
     Executable::destroy(Handle::from_bits(stale[2].1)).unwrap();
     Stream::destroy(Handle::from_bits(stale[3].1)).unwrap();
     Event::destroy(Handle::from_bits(stale[4].1)).unwrap();
+    Pool::destroy(Handle::from_bits(stale[5].1)).unwrap();
+    Physical::release(Handle::from_bits(stale[6].1)).unwrap();
     let memory = memory::allocate(device, MemoryKind::Pinned, 4096, 0).unwrap();
     // Each kind of handle with a generation that is yet to come, then things that are no handles at all.
     let invented = (0x41..0x58).map(|kind| kind << 56 | 0xfffff << 32).chain([memory.0, 0xdead_beef, u64::MAX]);
-    let bad: Vec<_> = stale[..5].iter().map(|&(_, bits)| bits).chain(invented).collect();
+    let bad: Vec<_> = stale[..7].iter().map(|&(_, bits)| bits).chain(invented).collect();
 
     // Each refusal prints its cause. The test harness has its own way to report, on stdout.
     let sink = File::create("/dev/null").unwrap();

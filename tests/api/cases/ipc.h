@@ -210,7 +210,8 @@ CASE(a_wait_for_the_event_of_a_process_that_has_died_ends) {
 CASE(a_pool_and_its_allocations_go_to_another_process) {
     constexpr auto DESCRIPTOR = hipMemHandleTypePosixFileDescriptor;
     static auto add_digit = [](int descriptor, hipMemPoolPtrExportData data, int digit) {
-        hipMemPool_t pool = get(hipMemPoolImportFromShareableHandle, (void*)intptr_t(descriptor), DESCRIPTOR, 0);
+        void* with_junk_above = (void*)(descriptor | 0x7777ull << 32);
+        hipMemPool_t pool = get(hipMemPoolImportFromShareableHandle, with_junk_above, DESCRIPTOR, 0);
         int* number = (int*)get(hipMemPoolImportPointer, pool, &data);
         append<<<1, 1>>>(number, digit);
         OK(hipFreeAsync(number, nullptr));

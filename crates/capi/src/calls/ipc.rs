@@ -6,7 +6,7 @@ use anyhip_runtime::Event;
 use anyhip_runtime::ipc::{self, Ticket};
 use anyhip_runtime::memory::Pool;
 
-use super::mapped::{check_descriptor_type, descriptor};
+use super::mapped::check_descriptor_type;
 use super::prelude::*;
 
 const LAZY_PEER_ACCESS: u32 = 1;
@@ -45,10 +45,11 @@ exports!(
         shared.set_with(|| Ok(ipc::export_pool(&*pool.get()?)?.into_raw_fd()))
     }
 
+    /// The pointer's lower half is the descriptor. Programs leave the upper half unset.
     #[export(hipMemPoolImportFromShareableHandle, 5.1)]
-    fn import_pool(call: Call, pool: Out<Handle<Pool>>, shared: In<RawFd>, handle_type: u32, flags: u32) -> Result<()> {
-        check_flags(flags, 0)?;
-        pool.set_with(|| ipc::import_pool(descriptor(shared, handle_type)?, call.current_device()?))
+    fn import_pool(call: Call, pool: Out<Handle<Pool>>, shared: Address, handle_type: u32, flags: u32) -> Result<()> {
+        check_flags(flags, 0).and(check_descriptor_type(handle_type))?;
+        pool.set_with(|| ipc::import_pool(shared.0 as RawFd, call.current_device()?))
     }
 
     #[export(hipMemPoolImportPointer, 5.1)]

@@ -22,7 +22,7 @@ pub fn check_descriptor_type(handle_type: u32) -> Result<()> {
 }
 
 /// AMD's runtime has taken both the descriptor cast to a pointer, as CUDA does, and a pointer to the descriptor.
-pub fn descriptor(handle: In<RawFd>, handle_type: u32) -> Result<RawFd> {
+fn descriptor(handle: In<RawFd>, handle_type: u32) -> Result<RawFd> {
     check_descriptor_type(handle_type)?;
     match handle.address().0 {
         number @ 1..LOWEST_ADDRESS => Ok(number as RawFd),
