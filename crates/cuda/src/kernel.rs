@@ -51,6 +51,8 @@ pub struct Translated {
     alignments: AlignmentHistory,
     optimised: OnceLock<Result<Function>>,
     variants: RwLock<FxHashMap<(Variant, Scale), Result<Loaded>>>,
+    /// Most kernels have one variant, which a launch finds here with no lock.
+    first: OnceLock<((Variant, Scale), Loaded)>,
     /// Held while compiling, so that threads share one compilation and launches of other variants go on.
     compiling: Mutex<()>,
 }
@@ -65,6 +67,7 @@ impl Translated {
             kernel,
             optimised: OnceLock::new(),
             variants: RwLock::default(),
+            first: OnceLock::new(),
             compiling: Mutex::default(),
         }
     }
@@ -158,7 +161,15 @@ impl Translated {
         format!("kernel {:?} {fact}", self.name)
     }
 
+    #[inline]
     fn loaded(&self, variant: Variant, scale: Scale) -> Result<Loaded> {
+        match self.first.get() {
+            Some(&(key, loaded)) if key == (variant, scale) => Ok(loaded),
+            _ => self.find_or_load(variant, scale).inspect(|&loaded| _ = self.first.set(((variant, scale), loaded))),
+        }
+    }
+
+    fn find_or_load(&self, variant: Variant, scale: Scale) -> Result<Loaded> {
         let known = || self.variants.read().get(&(variant, scale)).cloned();
         known().unwrap_or_else(|| {
             let _compiling = self.compiling.lock();

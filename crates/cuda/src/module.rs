@@ -15,6 +15,7 @@ pub struct Image {
     pub context: Arc<Context>,
     pub code: Arc<CodeObject>,
     allocation: Address,
+    base: Address,
     bytes: u64,
 }
 
@@ -22,7 +23,9 @@ impl Image {
     pub fn load(gpu: Arc<Gpu>, code: Arc<CodeObject>) -> Result<Self> {
         let context = gpu.context()?.clone();
         let bytes = code.image_bytes() + code.image_alignment() + SLACK_BYTES;
-        let image = Self { allocation: gpu.allocate(MemoryKind::Device, bytes)?, bytes, gpu, context, code };
+        let allocation = gpu.allocate(MemoryKind::Device, bytes)?;
+        let base = Address(allocation.0.next_multiple_of(code.image_alignment()));
+        let image = Self { allocation, base, bytes, gpu, context, code };
         let mut contents = vec![0; image.code.image_bytes() as usize];
         image.code.write_image(image.base().0, &mut contents).map_err(|error| Error::InvalidCode(error.to_string()))?;
         // SAFETY: the allocation has room for the image at its aligned base.
@@ -33,7 +36,7 @@ impl Image {
 
 impl Module for Image {
     fn base(&self) -> Address {
-        Address(self.allocation.0.next_multiple_of(self.code.image_alignment()))
+        self.base
     }
 
     /// Translation waits for the first launch, whose shape it needs, and which the cache may spare it.

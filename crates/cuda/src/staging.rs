@@ -26,7 +26,7 @@ const BUFFER_BYTES: u64 = 2 << 20;
 /// Less than this is copied in the time that a thread takes to start.
 const LEAST_BYTES_PER_THREAD: u64 = 4 << 20;
 /// A smaller piece takes longer to ask for than to copy.
-const LEAST_PIECE_BYTES: u64 = 256 << 10;
+const LEAST_PIECE_BYTES: u64 = 64 << 10;
 /// More threads than this gain nothing: the memory or the bus is then the limit.
 const MOST_THREADS: usize = 12;
 

@@ -1,5 +1,7 @@
 //! A launch as the back ends that translate see it: boxes of workgroups that all have one shape.
 
+use std::array::from_fn;
+
 use anyhip_ir::launch::{Dispatch, LDS_APERTURE, LDS_GRANULE, SCRATCH_APERTURE};
 
 use crate::{Address, Apertures, Geometry, Launch};
@@ -22,6 +24,7 @@ impl Apertures {
 impl Launch<'_> {
     /// Covers the grid with boxes of at most `limit` workgroups along each axis. An ordinary launch is one box. The
     /// addresses and the dispatch id are left for the back end.
+    #[inline]
     pub fn dispatches(&self, limit: [u32; 3]) -> impl Iterator<Item = Dispatch> + use<> {
         let lds_bytes = self.lds_bytes.next_multiple_of(LDS_GRANULE);
         let scratch_bytes = self.scratch_bytes.next_multiple_of(4);
@@ -29,31 +32,27 @@ impl Launch<'_> {
     }
 }
 
-/// Workgroups of one size in a row along one axis.
-#[derive(Clone, Copy)]
-struct Run {
-    first: u32,
-    count: u32,
-    size: u32,
-}
-
 impl Geometry {
+    /// Along each axis come the whole workgroups, `limit` at a time, and then the partial one.
+    #[inline]
     fn boxes(self, limit: [u32; 3]) -> impl Iterator<Item = Dispatch> {
-        let runs = move |axis: usize| self.runs(axis, limit[axis]);
-        runs(2).flat_map(move |z| runs(1).flat_map(move |y| runs(0).map(move |x| [x, y, z]))).map(|runs| Dispatch {
-            first_group: runs.map(|run| run.first),
-            group_count: runs.map(|run| run.count),
-            group_size: runs.map(|run| run.size),
-            ..Dispatch::default()
+        let (size, remainder) = (self.workgroup.map(u32::from), self.remainder().map(u32::from));
+        let whole: [u32; 3] = from_fn(|axis| self.grid[axis] / size[axis]);
+        let mut next = Some([0; 3]);
+        std::iter::from_fn(move || {
+            let first_group = next?;
+            let left: [u32; 3] = from_fn(|axis| whole[axis] - first_group[axis]);
+            let group_count: [u32; 3] = from_fn(|axis| left[axis].min(limit[axis]).max(1));
+            let group_size = from_fn(|axis| if left[axis] == 0 { remainder[axis] } else { size[axis] });
+            let goes_on = |&axis: &usize| group_count[axis] < left[axis] + u32::from(remainder[axis] != 0);
+            next = (0..3).find(goes_on).map(|axis| {
+                let mut first = first_group;
+                first[..axis].fill(0);
+                first[axis] += group_count[axis];
+                first
+            });
+            Some(Dispatch { first_group, group_count, group_size, ..Dispatch::default() })
         })
-    }
-
-    fn runs(self, axis: usize, limit: u32) -> impl Iterator<Item = Run> {
-        let size = u32::from(self.workgroup[axis]);
-        let (whole, remainder) = (self.grid[axis] / size, self.grid[axis] % size);
-        let runs =
-            (0..whole).step_by(limit as usize).map(move |first| Run { first, count: limit.min(whole - first), size });
-        runs.chain((remainder > 0).then_some(Run { first: whole, count: 1, size: remainder }))
     }
 }
 

@@ -17,11 +17,13 @@ pub struct Geometry {
 
 impl Geometry {
     /// The number of workgroups in each dimension, partial ones included.
+    #[inline]
     pub fn workgroups(&self) -> [u32; 3] {
         std::array::from_fn(|axis| self.grid[axis].div_ceil(self.workgroup[axis].into()))
     }
 
     /// The size of the partial workgroup in each dimension, or zero where there is none.
+    #[inline]
     pub fn remainder(&self) -> [u16; 3] {
         std::array::from_fn(|axis| (self.grid[axis] % u32::from(self.workgroup[axis])) as u16)
     }
@@ -72,6 +74,7 @@ impl Launch<'_> {
     }
 
     /// The `hsa_kernel_dispatch_packet_t` for this launch, given where the kernel's descriptor and argument block are.
+    #[inline]
     pub fn dispatch_packet(&self, descriptor: Address, arguments: Address) -> [u8; DISPATCH_PACKET_BYTES] {
         const KERNEL_DISPATCH: u16 = 2;
         const BARRIER: u16 = 1 << 8;

@@ -82,7 +82,7 @@ impl<'a> KernelCall<'a> {
     pub fn new(function: Arc<Function>, given: Address, shape: Shape, arguments: &'a [u8]) -> Result<Self> {
         let geometry = shape.geometry(&function)?;
         function.lds_bytes(shape.dynamic_lds_bytes)?;
-        function.loaded()?;
+        function.prepare()?;
         let dynamic_lds_bytes = shape.dynamic_lds_bytes as u32;
         Ok(Self { function, given, geometry, dynamic_lds_bytes, arguments: arguments.into(), grid: None })
     }

@@ -90,6 +90,11 @@ impl Function {
         self.parameters.iter().map(|place| place.end).max().unwrap_or(0)
     }
 
+    /// Fails if the kernel cannot be launched. It costs less than [`Self::loaded`].
+    pub(crate) fn prepare(&self) -> Result<()> {
+        self.loaded.get().map_or_else(|| self.loaded().map(drop), |_| Ok(()))
+    }
+
     pub(crate) fn loaded(&self) -> Result<Arc<dyn LoadedKernel>> {
         // The compiler cannot bound the stack of a kernel that calls through a pointer.
         if self.kernel.descriptor.dynamic_stack {
