@@ -1,5 +1,6 @@
 //! The runtime's dealings with the C side of the process: exit, fork, stdio and mapped files.
 
+use std::cell::Cell;
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::fs::File;
 use std::io;
@@ -13,6 +14,10 @@ use anyhip_runtime::{Conversion, Host, Output, Runtime, SharedWords, limits};
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 pub struct Process;
+
+thread_local! {
+    static UNFLUSHED: Cell<bool> = const { Cell::new(false) };
+}
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -109,7 +114,17 @@ impl Host for Process {
         unsafe {
             let stream = if output == Output::Stderr { stderr } else { stdout };
             libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream);
-            libc::fflush(stream);
+        }
+        UNFLUSHED.set(true);
+    }
+
+    fn flush(&self) {
+        if UNFLUSHED.replace(false) {
+            // SAFETY: as for printing.
+            unsafe {
+                libc::fflush(stdout);
+                libc::fflush(stderr);
+            }
         }
     }
 

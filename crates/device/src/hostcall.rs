@@ -91,8 +91,9 @@ impl Buffer {
         self.last_seen = 0;
     }
 
-    /// Answers the requests made since the last call, oldest first, and gives whether there were any.
-    pub fn serve(&mut self, mut answer: impl FnMut(Request<'_>) -> [u64; 2]) -> bool {
+    /// Answers the requests made since the last call, oldest first, and gives whether there were any. Their waves go
+    /// on only after `settle`.
+    pub fn serve(&mut self, mut answer: impl FnMut(Request<'_>) -> [u64; 2], settle: impl FnOnce()) -> bool {
         let top = self.pages[READY_STACK].load(Acquire);
         let mut ready = Vec::new();
         let mut entry = top;
@@ -103,8 +104,16 @@ impl Buffer {
             entry = self.pages[HEADERS + packet * HEADER_WORDS + NEXT].load(Relaxed);
         }
         self.last_seen = top;
+        if ready.is_empty() {
+            return false;
+        }
         ready.iter().rev().for_each(|&packet| self.serve_packet(packet, &mut answer));
-        !ready.is_empty()
+        settle();
+        for packet in ready.into_iter().rev() {
+            let control = &self.pages[HEADERS + packet * HEADER_WORDS + SERVICE_AND_CONTROL];
+            control.store(control.load(Relaxed) & !WAITING, Release);
+        }
+        true
     }
 
     fn serve_packet(&self, packet: usize, answer: &mut impl FnMut(Request<'_>) -> [u64; 2]) {
@@ -121,7 +130,6 @@ impl Buffer {
             let words = &std::array::from_fn(|word| slots[word].load(Relaxed));
             slots.iter().zip(answer(Request { service, words })).for_each(|(slot, word)| slot.store(word, Relaxed));
         }
-        header[SERVICE_AND_CONTROL].store(control & !WAITING, Release);
     }
 }
 
@@ -192,10 +200,13 @@ mod tests {
         for count in [1, 1, 300, 0, 2, 300] {
             let entries: Vec<_> = (0..count).map(|value| send(&buffer, value)).collect();
             let mut served = Vec::new();
-            buffer.serve(|request| {
-                served.push(request.words[0]);
-                [0; 2]
-            });
+            buffer.serve(
+                |request| {
+                    served.push(request.words[0]);
+                    [0; 2]
+                },
+                || {},
+            );
             assert_eq!(served, Vec::from_iter(0..count));
             entries.into_iter().for_each(|entry| give_back(&buffer, entry));
         }

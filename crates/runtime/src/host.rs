@@ -35,6 +35,9 @@ pub trait Host: Sync {
     /// Writes through C's streams, to keep the order of the program's own output.
     fn print(&self, output: Output, text: &[u8]);
 
+    /// Flushes what this thread has printed.
+    fn flush(&self);
+
     /// Maps the whole of a file that cannot shrink, and that other processes map too.
     fn map(&self, file: &File) -> io::Result<SharedWords>;
 

@@ -43,6 +43,7 @@ impl PrintfBuffer {
             for message in messages(&records, code.printf_formats().unwrap_or_default()) {
                 printf::print(Runtime::get().host, &message);
             }
+            Runtime::get().host.flush();
         })
     }
 }

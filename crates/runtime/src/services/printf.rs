@@ -101,6 +101,8 @@ mod tests {
     struct Echo;
 
     impl Host for Echo {
+        fn flush(&self) {}
+
         fn map(&self, _: &std::fs::File) -> std::io::Result<crate::SharedWords> {
             Err(std::io::ErrorKind::Unsupported.into())
         }

@@ -94,7 +94,7 @@ impl State {
     fn answer_all(&mut self) -> bool {
         let Self { device, buffer, messages, allocated, freed } = self;
         let host = Runtime::get().host;
-        buffer.serve(|Request { service, words }| match service {
+        let answer = |Request { service, words }: Request<'_>| match service {
             Ok(Service::Printf) => messages.receive(words, |message| printf::print(host, message)),
             Ok(Service::FunctionCall) => host.call(Address(words[0]), &words[1..]),
             Ok(Service::Memory) if words[0] == 0 => {
@@ -108,7 +108,8 @@ impl State {
                 log::report(format_args!("a kernel asks for hostcall service {number}, which anyhip does not have"));
                 [0; 2]
             }
-        })
+        };
+        buffer.serve(answer, || host.flush())
     }
 }
 
