@@ -57,5 +57,5 @@ fn numbers(list: &str) -> Vec<usize> {
 #[test]
 fn lists_have_numbers_and_ranges() {
     assert_eq!(numbers("0-2,8,10-11\n"), [0, 1, 2, 8, 10, 11]);
-    assert_eq!(numbers("-1\n"), []);
+    assert!(numbers("-1\n").is_empty());
 }
