@@ -44,7 +44,7 @@ pub fn run(options: &Options, engine: Engine) -> Result<()> {
         let scratch = TempDir::new_in(paths::target())?;
         let time = |engine| {
             let mut command = suite.command(&root, program, engine);
-            suite.harness().select(&mut command, &cases, &scratch.path().join("cases"))?;
+            suite.harness().select(&mut command, &cases);
             command.env("ANYHIP_CACHE_DIR", scratch.path()).env("CUDA_CACHE_PATH", scratch.path());
             seconds(command, &scratch.path().join("errors"), Duration::from_secs(options.patience))
         };
