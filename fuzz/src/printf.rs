@@ -1,9 +1,9 @@
 //! What kernels send for `printf`, by hostcall or through a buffer.
 
-use std::ffi::CStr;
+use std::{ffi::CStr, fs::File, io};
 
 use anyhip_device::Address;
-use anyhip_runtime::{Conversion, Host, Output, limits, printf};
+use anyhip_runtime::{Conversion, Host, Output, SharedWords, limits, printf};
 use anyhow::Result;
 
 const FORMAT: &str = "%-*.*lld %5.2f %s%% %c %p %n %#hhx\n";
@@ -42,6 +42,12 @@ impl Host for Checker {
     }
 
     fn print(&self, _: Output, _: &[u8]) {}
+
+    fn flush(&self) {}
+
+    fn map(&self, _: &File) -> io::Result<SharedWords> {
+        unreachable!("printing maps no file")
+    }
 
     fn call(&self, _: Address, _: &[u64]) -> [u64; 2] {
         unreachable!("printing calls no function")
