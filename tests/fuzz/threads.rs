@@ -5,7 +5,7 @@
 
 use anyhip_code_object::CodeObject;
 use anyhip_ir::{
-    Block, Function, Input, Op, Space, Terminator, Value,
+    Block, Function, Input, Op, Space, Terminator, Value, WaveSize,
     analysis::Independence,
     eval,
     passes::{self, Facts},
@@ -34,8 +34,15 @@ fn run_kernel(code: &CodeObject, kernel: &Kernel) -> Result<Vec<u8>> {
         scratch_bytes: kernel.scratch_bytes as u32,
         arguments: Vec::new(),
     };
-    let function = passes::optimise(anyhip_lift::lift(code, &code.kernel(&kernel.name)?)?);
-    let function = passes::lower_for_threads(&passes::specialise(&function, &facts), |_, _| false, |_| false);
+    let mut function = passes::optimise(anyhip_lift::lift(code, &code.kernel(&kernel.name)?)?);
+    if facts.work_items().is_multiple_of(function.wave.lanes()) {
+        function = passes::assume_whole_waves(&function);
+    }
+    if facts.work_items().is_multiple_of(64) && function.wave == WaveSize::W32 {
+        function = passes::pair_waves(&function).unwrap_or(function);
+    }
+    let function = passes::favour_usual_case(passes::specialise(&function, &facts), None);
+    let function = passes::lower_for_threads(&function, |_, _| false, |_| false);
     let (independence, lds) = (Independence::new(&function), vec![0; kernel.lds_bytes]);
     let mut machine = Machine { function: &function, independence, global: kernel.memory.clone(), lds, group: 0 };
     for group in 0..kernel.groups {

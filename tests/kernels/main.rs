@@ -29,7 +29,14 @@ fn main() -> ExitCode {
         }));
         trials
     });
-    anyhip_tests::main(trials.chain(WITH_TEXTURES.into_iter().flat_map(|processor| {
+    let large = ["gfx1100", "gfx942"].into_iter().flat_map(|processor| {
+        on([Engine::Interpret, Engine::Cuda], &format!("{processor}_large"), move |engine| {
+            Run::new(Build::file("tests/kernels/large.hip").targets(&[processor]).program()?, engine)
+                .launches()
+                .map(drop)
+        })
+    });
+    anyhip_tests::main(trials.chain(large).chain(WITH_TEXTURES.into_iter().flat_map(|processor| {
         on([Engine::Interpret, Engine::Cuda], &format!("{processor}_textures"), move |engine| {
             let build = Build::file("tests/kernels/textures.hip").targets(&WITH_TEXTURES).flags(&["-O1"]);
             let program = build.program()?;

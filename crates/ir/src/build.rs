@@ -135,7 +135,7 @@ pub trait Build {
     }
 
     fn compound(&self, op: Compound, args: &[Value]) -> Value {
-        let flag = matches!(op, Compound::CarryOut | Compound::BorrowOut | Compound::DivScaleFlag);
+        let flag = matches!(op, Compound::CarryOut | Compound::BorrowOut | Compound::DivScaleFlag | Compound::Class);
         self.push(Op::Compound(op), if flag { Type::Bool } else { self.ty(args[0]) }, args)
     }
 

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 use cranelift_entity::{PrimaryMap, entity_impl};
 use smallvec::SmallVec;
 
-use crate::{Op, Type};
+use crate::{Binary, Op, Type};
 
 /// An instruction, and the value it gives.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -183,6 +183,25 @@ impl Function {
             Op::Const(bits) => Some(bits),
             _ => None,
         }
+    }
+
+    /// The operands of `value`, if it is that operation.
+    pub fn operands<const N: usize>(&self, value: Value, op: Op) -> Option<[Value; N]> {
+        if self[value].op == op { self[value].args[..].try_into().ok() } else { None }
+    }
+
+    /// How many times the block's loads change to another mask that is not a constant.
+    pub fn load_masks(&self, block: Block) -> usize {
+        let loads = self[block].body.iter().map(|&value| &self[value]).filter(|inst| matches!(inst.op, Op::Load(_)));
+        let mut masks: Vec<Value> = loads.map(|inst| inst.args[0]).filter(|&it| self.constant(it).is_none()).collect();
+        masks.dedup();
+        masks.len()
+    }
+
+    /// An address as a base and a constant.
+    pub fn split_offset(&self, address: Value) -> (Value, u64) {
+        let split = |[base, offset]: [Value; 2]| Some((base, self.constant(offset)?));
+        self.operands(address, Op::Binary(Binary::Add)).and_then(split).unwrap_or((address, 0))
     }
 
     /// Replaces each operand and branch condition.

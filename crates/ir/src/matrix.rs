@@ -66,6 +66,10 @@ pub enum Stage {
     Tiled,
     /// Undoes `Tile`.
     Untile,
+    /// `[words of A or B, in fragments]`: the same, as a product takes them, and only a product may use them. In
+    /// fragments, four neighbouring lanes have a quarter each of some adjacent rows, and each eight such groups have
+    /// all rows: in a wave64, the first and the second half of those that each group stands for.
+    Spread,
 }
 
 impl Product {
@@ -85,6 +89,16 @@ impl Product {
 
     pub fn factor_words(self) -> usize {
         (self.items() * self.factors[0].bits() / 32) as usize
+    }
+
+    /// The inner dimension, counted in words.
+    pub fn depth_words(self) -> u32 {
+        self.factor_words() as u32 * u32::from(self.groups)
+    }
+
+    /// How many words of A, and of B, a lane holds in fragments.
+    pub fn fragment_words(self, wave: WaveSize) -> usize {
+        (u32::from(self.size) * self.depth_words() / wave.lanes()) as usize
     }
 
     pub fn outputs(self, wave: WaveSize) -> u32 {

@@ -356,6 +356,9 @@ pub enum Compound {
     SinTurns,
     /// Approximates `cos(2 pi x)`, on `B32`, keeping denormals.
     CosTurns,
+    /// `[x, B32 mask]`: the `Bool` bit of the mask for the kind of float that `x` is. From bit 0: signalling NaN, quiet
+    /// NaN, then from minus infinity through normal, denormal and zero, and back up to infinity.
+    Class,
     /// `[x, signed B32 n]`: `x * 2^n`, rounded once, on `B32` or `B64`.
     Ldexp,
     /// `[x, denominator, numerator]`, where `x` is one of the other two: `x`, scaled so that the Newton steps of a
@@ -399,6 +402,8 @@ pub struct Access {
 }
 
 impl Access {
+    pub const WIDEST_PIECE: u32 = 16;
+
     pub const fn new(space: Space, bytes: u8) -> Self {
         Self { space, bytes, coherent: false }
     }
@@ -407,6 +412,11 @@ impl Access {
     /// look-back scans publish a flag and a value with one.
     pub const fn is_stored_whole(self) -> bool {
         self.coherent || (matches!(self.space, Space::Global) && matches!(self.bytes, 8 | 16))
+    }
+
+    /// The size of the largest equal pieces that it can be made in.
+    pub fn natural_alignment(self) -> u32 {
+        (1 << self.bytes.trailing_zeros()).min(Self::WIDEST_PIECE)
     }
 
     pub const fn words(self) -> usize {

@@ -318,3 +318,123 @@ fn sums_stay_in_tiles_round_a_loop_and_leave_them_once_after_it() {
     let expected = [&[Stage::Tile][..], &[Stage::Tiled; 2], &[Stage::Untile]];
     assert_eq!(function.blocks.values().map(stages).collect::<Vec<_>>(), expected, "{function}");
 }
+
+/// With work-item ids where the prelude has the lane's number.
+fn by_work_item(body: &str) -> Function {
+    let text = format!("{PRELUDE}{body}").replace("input.lane", "input.local_id.x");
+    passes::assume_whole_waves(&passes::optimise(text.parse().unwrap()))
+}
+
+#[test]
+fn only_lanes_that_never_notice_their_wave_suit_any_width() {
+    let suits = |body: &str| passes::suits_any_width(&by_work_item(body));
+    assert!(suits(&guarded("  word: b32 = load.lds.4 active, out\n  store.lds.4 active, n, word", "  barrier")));
+    assert!(suits(&counting_loop("", "  store.lds.4 all, out, kept")));
+    assert!(!suits(&counting_loop("", "  store.lds.4 all, out, more")));
+    for inside in [
+        "  barrier",
+        "  store.lds.4 live, out, n",
+        "  word: b32 = load.lds.4 live, out\n  store.lds.4 active, n, word",
+        "  first: b32 = read_first active, out\n  store.lds.4 active, out, first",
+    ] {
+        assert!(!suits(&guarded(inside, "")), "{inside}");
+    }
+    let waiting = |pause: &str| {
+        suits(&format!(
+            "  jump poll\npoll:\n{pause}\n  flag: b32 = load.lds.4 live, 0\n  unset: bool = cmp.eq flag, 0
+  branch unset, poll, done\ndone:\n  return"
+        ))
+    };
+    assert!(!waiting("") && waiting("  barrier"));
+}
+
+#[test]
+fn an_else_that_was_copied_into_both_sides_of_its_if_is_joined_again() {
+    let function = by_work_item(
+        "  low: bool = cmp.lt_u lane, n
+  high: bool = not low
+  some: bool = any low
+  branch some, first, skipped
+first:
+  store.scratch.4 low, out, n
+  rest: bool = any high
+  branch rest, second, done
+skipped:
+  others: bool = any high
+  branch others, second, done
+second:
+  store.scratch.4 high, out, lane
+  jump done
+done:
+  return",
+    );
+    assert_counts(&function, &[("any", 2)]);
+    assert_eq!(per_lane_branches(&function), 2);
+}
+
+#[test]
+fn the_usual_case_has_no_mask_and_asks_no_more_of_a_pitch_than_it_needs() {
+    let inside = "  pitch: b32 = argument.4\n  row: b32 = mul out, pitch\n  store.lds.16 active, row, n, n, n, n";
+    let facts = Facts { group_size: [32, 1, 1], ..Facts::default() };
+    let function =
+        passes::favour_usual_case(passes::specialise(&optimised(&guarded(inside, "")), &facts), Some(&facts));
+    let known = KnownBits::new(&function, &[]);
+    let mut stores: Vec<_> = (function.values().map(|value| &function[value]).filter(|inst| inst.op.has_effect()))
+        .map(|inst| (function.constant(inst.args[0]), known.get(inst.args[1]).low_zeros()))
+        .collect();
+    stores.sort_unstable();
+    assert_eq!(stores, [(None, 2), (Some(1), 4)], "{function}");
+}
+
+#[test]
+fn stores_need_no_meeting_only_if_they_are_fields_of_one_record() {
+    for (offset, meetings) in [(8, 0), (4, 1), (12, 1)] {
+        let function = parsed(&format!(
+            "  record: b32 = shl lane, 4\n  field: b32 = add record, {offset}
+  store.lds.8 live, record, n, n\n  store.lds.8 live, field, lane, lane\n  return"
+        ));
+        let independence = Independence::new(&function);
+        assert_eq!(function.values().filter(|&value| independence.meets_before(value)).count(), meetings);
+    }
+}
+
+#[test]
+fn a_factor_is_loaded_in_fragments_unless_memory_may_change_between_its_words() {
+    let words = |name: &str| (0..4).map(|it| format!("  {name}{it}: b32 = extract.{it} {name}\n")).collect::<String>();
+    for (between, narrow, wide) in [("", 2, 0), ("  store.lds.4 true, out, n", 0, 2)] {
+        let (factor, sums) = ("a0, a1, a2, a3, b0, b1, b2, b3", ["n"; 8].join(", "));
+        let function = parsed(&format!(
+            "  row: b32 = shl lane, 5\n  half: b32 = add row, 16\n  a: b32x4 = load.lds.16 true, row\n{}{between}
+  b: b32x4 = load.lds.16 true, half\n{}  d: b32x8 = matrix.whole.mirrored.16.16.1.1.f16.f16 {factor}, {factor}, {sums}
+  sum: b32 = extract.0 d\n  store.lds.4 true, out, sum\n  return",
+            words("a"),
+            words("b"),
+        ));
+        let function = passes::lower_for_threads(&function, |_, _| false, |_| true);
+        assert_counts(&function, &[("load.lds.8", narrow), ("load.lds.16", wide)]);
+    }
+}
+
+#[test]
+fn a_grid_stride_loop_is_unrolled_unless_what_it_loads_ends_it() {
+    for (tested, loads) in [("next", 4), ("total", 1)] {
+        let function = parsed(&format!(
+            "  step: b32 = argument.4\n  jump loop\nloop:
+  i: b32 = phi entry: lane, loop: next
+  sum: b32 = phi entry: 0, loop: kept
+  active: bool = phi entry: true, loop: stays
+  address: b64 = zero_extend i
+  word: b32 = load.global.4 active, address
+  total: b32 = add sum, word
+  kept: b32 = select active, total, sum
+  next: b32 = add i, step
+  more: bool = cmp.lt_s {tested}, n
+  stays: bool = and active, more
+  again: bool = any stays
+  branch again, loop, done\ndone:\n  store.lds.4 true, out, kept\n  return"
+        ));
+        let function = passes::lower_for_threads(&function, |_, _| false, |_| false);
+        assert_counts(&function, &[("load.global.4", loads), ("select", loads), ("any", 1)]);
+        assert_eq!(per_lane_branches(&function), 1);
+    }
+}

@@ -76,7 +76,7 @@ pub fn pairs_waves(function: &Function, facts: &Facts, vectors: Vectors) -> bool
 /// How many of a wave's parts to compute: not those of a small workgroup that hold no work-item, if no lane sees them.
 pub fn live_parts(function: &Function, facts: &Facts, vectors: Vectors) -> usize {
     let lanes = facts.work_items().next_power_of_two().max(vectors.lanes());
-    let is_small = lanes < function.wave.lanes() && are_lanes_unaware(function);
+    let is_small = lanes < function.wave.lanes() && are_lanes_unaware(function, &[]);
     ((if is_small { lanes } else { function.wave.lanes() }) / vectors.lanes()) as usize
 }
 

@@ -72,11 +72,18 @@ pub fn pair_waves(function: &mut Function, facts: &Facts) {
         && facts.work_items().is_multiple_of(64)
         && facts.scratch_bytes == 0
         && most_live_words(function) <= MOST_PAIRED_WORDS
-        && Independence::new(function).detours().is_empty()
-        && passes::suits_any_width(function)
+        && !has_gathering_loop(function)
+        && let Some(paired) = passes::pair_waves(function)
     {
-        function.wave = WaveSize::W64;
+        *function = paired;
     }
+}
+
+/// Pairing gives such a loop no more loads in flight, and twice the workgroups that compete for the cache.
+fn has_gathering_loop(function: &Function) -> bool {
+    let independence = Independence::new(function);
+    let mut apart = independence.detours().iter().flat_map(|it| &it.blocks).flat_map(|&block| &function[block].body);
+    apart.any(|&value| function[value].op.space() == Some(Space::Global))
 }
 
 /// What a lane keeps from one block to the next, or loads in one.

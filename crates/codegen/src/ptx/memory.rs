@@ -1,23 +1,12 @@
 //! Loads, stores and atomics. AMD's may have any alignment and NVIDIA's fault, so what is not proved is tested.
 
-use anyhip_ir::{
-    Access, Convert, Function, Op, Space, Value,
-    analysis::KnownBits,
-    passes::{Facts, KnownArgument},
-};
+use anyhip_ir::{Access, Convert, Function, Op, Space, Value, analysis::KnownBits, passes::Facts};
 
 use super::thread::{Reach, Thread};
 use crate::{
     arithmetic::word_type,
     writer::{I32, Odds, Operand, Operands, Ty},
 };
-
-/// No access of the GPU is wider.
-const WIDEST: u32 = 16;
-
-fn natural_alignment(access: Access) -> u32 {
-    (1 << access.bytes.trailing_zeros()).min(WIDEST)
-}
 
 pub struct Alignments {
     known: KnownBits,
@@ -27,17 +16,13 @@ pub struct Alignments {
 
 impl Alignments {
     pub fn new(function: &Function, facts: &Facts) -> Self {
-        let round = function.values().filter_map(|value| match function[value].op {
-            Op::Argument(offset) => Some(KnownArgument { offset, mask: WIDEST - 1, bits: 0 }),
-            _ => None,
-        });
-        let hopes: Vec<KnownArgument> = facts.arguments.iter().copied().chain(round).collect();
+        let hopes = [facts.arguments.clone(), facts.hopes(function)].concat();
         Self { known: KnownBits::new(function, &facts.arguments), hoped: KnownBits::new(function, &hopes) }
     }
 
     /// The alignments to test an address for, best first, and the one that it is sure to have.
     fn of(&self, access: Access, address: Value) -> (Vec<u32>, u32) {
-        let natural = natural_alignment(access);
+        let natural = access.natural_alignment();
         let [known, hoped] = [&self.known, &self.hoped].map(|it| 1 << it.get(address).low_zeros().min(natural.ilog2()));
         // The compiler also merges neighbouring words. An address made from a whole pointer and an index of words is
         // such a case, and testing it would mostly fail.
@@ -50,22 +35,29 @@ impl Alignments {
 }
 
 impl Thread<'_> {
-    /// Gives each lane's words together.
+    /// Makes all the stores for one lane, and then for the other.
+    pub fn store(&self, stores: &[Value]) {
+        for (lane, &store) in self.lanes().flat_map(|lane| stores.iter().map(move |store| (lane, store))) {
+            let active = self.get(self.function[store].args[0], lane);
+            self.w.either(active, Odds::Even, || self.perform(store, lane), Operands::new);
+        }
+    }
+
+    /// A load or an atomic. Gives each lane's words together.
     pub fn access(&self, value: Value) -> Operands {
         let (w, inst) = (self.w, &self.function[value]);
         let lanes = if inst.op.has_effect() { self.lanes() } else { self.lanes_of(value) };
         let is_shared = lanes.len() < self.lanes().len();
         let words = match inst.op {
             Op::Load(access) => Operands::from_elem(I32.constant(0), access.words()),
-            Op::Atomic(..) => Operands::from_slice(&[Ty::of(inst.ty).constant(0)]),
-            _ => Operands::new(),
+            _ => Operands::from_slice(&[Ty::of(inst.ty).constant(0)]),
         };
         let active = |lane| if is_shared { self.in_any_own_lane(inst.args[0]) } else { self.get(inst.args[0], lane) };
         let branch = |lane| w.either(active(lane), Odds::Even, || self.perform(value, lane), || words.clone());
         lanes.flat_map(|lane| self.predicated_load(value, lane, active(lane)).unwrap_or_else(|| branch(lane))).collect()
     }
 
-    /// Behind branches, the load for a thread's second lane would wait for all that LLVM moves in with the first.
+    /// Behind branches, a load would wait for all that LLVM moves in with the one before it.
     fn predicated_load(&self, value: Value, lane: usize, active: Operand) -> Option<Operands> {
         let (w, inst) = (self.w, &self.function[value]);
         let Op::Load(access @ Access { coherent: false, .. }) = inst.op else { return None };
@@ -75,7 +67,7 @@ impl Thread<'_> {
             _ => return None,
         };
         let (tests, piece) = self.alignments.of(access, inst.args[1]);
-        if self.lanes().len() == 1 || self.function.constant(inst.args[0]).is_some() || !tests.is_empty() {
+        if !self.has_many_masks || self.function.constant(inst.args[0]).is_some() || !tests.is_empty() {
             return None;
         }
         let count = piece.div_ceil(4) as usize;
@@ -96,6 +88,9 @@ impl Thread<'_> {
         let data: Operands = inst.args[2..].iter().map(|&arg| self.get(arg, lane)).collect();
         let address = self.get(inst.args[1], lane);
         let pointer = |space| self.pointer(space, address, lane);
+        // With all that is known of a piece's place, LLVM can join it to its neighbours.
+        let known = self.alignments.known.get(inst.args[1]).low_zeros().min(Access::WIDEST_PIECE.ilog2());
+        let stated = |piece: u32, offset: usize| piece.max(1 << known.min(offset.trailing_zeros()));
         match inst.op {
             Op::Load(access) => self.aligned(access, inst.args[1], lane, &|alignment| {
                 if alignment < 4 && access.bytes >= 4 {
@@ -103,7 +98,7 @@ impl Thread<'_> {
                 }
                 let load = |offset| {
                     let place = w.at(pointer(access.space), offset);
-                    w.unbundle(w.load_as(access.coherent, piece_type(alignment), place, alignment))
+                    w.unbundle(w.load_as(access.coherent, piece_type(alignment), place, stated(alignment, offset)))
                 };
                 let pieces = (0..access.bytes.into()).step_by(alignment as usize).flat_map(load);
                 match pieces.map(|piece| w.resize(piece, 32)).collect::<Operands>() {
@@ -128,7 +123,12 @@ impl Thread<'_> {
                             ..4 => w.resize(w.with("lshr", words[offset / 4], offset as u64 % 4 * 8), 8 * alignment),
                             bytes => w.bundle(&words[offset / 4..][..bytes / 4]),
                         };
-                        w.store_as(access.coherent, piece, w.at(pointer(access.space), offset), alignment);
+                        w.store_as(
+                            access.coherent,
+                            piece,
+                            w.at(pointer(access.space), offset),
+                            stated(alignment, offset),
+                        );
                     }
                     Operands::new()
                 })

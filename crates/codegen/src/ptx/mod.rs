@@ -62,7 +62,7 @@ pub fn compile(function: &Function, facts: &Facts, capability: u32, scale: Scale
     }
     function = passes::specialise(&function, facts);
     if scale != Scale::Small {
-        function = passes::favour_full_waves(function);
+        function = passes::favour_usual_case(function, Some(facts));
     }
     let function = place_accesses(&function, facts, Threads::OnePerLane);
     let has_tensor_core = |product| tensor::has_tensor_core(product, capability);
@@ -76,5 +76,9 @@ pub fn compile(function: &Function, facts: &Facts, capability: u32, scale: Scale
     };
     // PTX 8.1 is the first to take parameters above 4 KiB.
     let machine = Machine { triple: "nvptx64-nvidia-cuda", processor, features: "+ptx81" };
-    Ok(String::from_utf8_lossy(&machine.compile(&source, PASSES, Output::Assembly)?).into_owned())
+    Ok(driver_faults::without_unpacking(&String::from_utf8_lossy(&machine.compile(
+        &source,
+        PASSES,
+        Output::Assembly,
+    )?)))
 }

@@ -3,7 +3,7 @@
 //! In AMD's layouts and in NVIDIA's, each bit of a thread's number and of a register's stands for one bit of a row, a
 //! column or a place along the inner dimension. Going from one to the other takes one shuffle for each register.
 
-use anyhip_ir::{Factor, Layout, Product, Stage, Value};
+use anyhip_ir::{Factor, Layout, Op, Product, Stage, Value};
 use rustc_hash::FxHashMap;
 
 use super::thread::{Reach, Thread};
@@ -17,7 +17,7 @@ pub fn has_tensor_core(product: Product, capability: u32) -> bool {
 
 /// Of the inner dimension, counted in words.
 fn depth_bits(product: Product) -> u32 {
-    (product.factor_words() * usize::from(product.groups)).ilog2()
+    product.depth_words().ilog2()
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,6 +54,10 @@ fn spell(bits: &[Bit], number: usize) -> impl Iterator<Item = (Bit, usize)> + Cl
 impl Thread<'_> {
     /// Gives each lane's words together.
     pub fn product(&self, product: Product, stage: Stage, args: &[Value]) -> Operands {
+        if stage == Stage::Spread {
+            // A product reads the fragments themselves.
+            return Operands::new();
+        }
         let factor_words = if stage == Stage::Tiled { product.factor_words() } else { 0 };
         let (factors, sums) = args.split_at(2 * factor_words);
         let top = product.size.ilog2() - 1;
@@ -69,7 +73,7 @@ impl Thread<'_> {
             Stage::Tile => self.rearranged(plain, &tiled),
             Stage::Untile => self.rearranged(tiled, &plain),
             Stage::Tiled => self.multiply(product, factors, tiled),
-            Stage::Whole => unreachable!("sums are kept in tiles"),
+            Stage::Whole | Stage::Spread => unreachable!("sums are kept in tiles"),
         }
     }
 
@@ -94,6 +98,13 @@ impl Thread<'_> {
             return fragment.clone();
         }
         let (top, depth) = (product.size.ilog2() - 1, depth_bits(product));
+        let threads = [Bit::Depth(depth - 2), Bit::Depth(depth - 1), line(top - 2), line(top - 1), line(top)];
+        if let Some(spread) = self.function[words[0]].args.first().map(|&whole| &self.function[whole])
+            && matches!(spread.op, Op::Matrix(_, Stage::Spread))
+        {
+            let register_bits = (0..depth - 2).map(Bit::Depth).chain((0..top - 2).map(line)).collect();
+            return Fragment { registers: self.registers(&spread.args), thread_bits: threads.into(), register_bits };
+        }
         let mut registers = self.registers(words);
         if product.layout == Layout::Mirrored {
             // Each copy gives half of the inner dimension.
@@ -104,7 +115,6 @@ impl Thread<'_> {
         let mut thread_bits: Vec<Bit> = (0..=top).map(line).chain((in_words..depth).map(Bit::Depth)).collect();
         let register_bits: Vec<Bit> = (0..in_words).map(Bit::Depth).chain(thread_bits.split_off(5)).collect();
         registers.truncate(1 << register_bits.len());
-        let threads = [Bit::Depth(depth - 2), Bit::Depth(depth - 1), line(top - 2), line(top - 1), line(top)];
         let fragment = self.exchanged(Fragment { registers, thread_bits, register_bits }, &threads);
         self.fragments.borrow_mut().insert(key, fragment.clone());
         fragment

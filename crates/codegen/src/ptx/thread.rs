@@ -23,17 +23,18 @@ use crate::{
 
 const PARAMETER: Operand = PTR.named("%parameter");
 
-/// These three flush denormals as AMD's do, and are within 2 ULP. The GPU's logarithm, sine and cosine have only
+/// Those for `f32` flush denormals as AMD's do, and are within 2 ULP. The GPU's logarithm, sine and cosine have only
 /// absolute bounds, which the math library's scaling and range reduction cannot live with.
 pub fn has_instruction(op: Compound, ty: Type) -> bool {
-    approximation(op).is_some() && ty == Type::B32
+    approximation(op, ty).is_some()
 }
 
-fn approximation(op: Compound) -> Option<&'static str> {
-    match op {
-        Compound::Reciprocal => Some("nvvm.rcp.approx.ftz.f"),
-        Compound::ReciprocalRoot => Some("nvvm.rsqrt.approx.ftz.f"),
-        Compound::Exp2 => Some("nvvm.ex2.approx.ftz"),
+fn approximation(op: Compound, ty: Type) -> Option<&'static str> {
+    match (op, ty) {
+        (Compound::Reciprocal, Type::B32) => Some("nvvm.rcp.approx.ftz.f"),
+        (Compound::ReciprocalRoot, Type::B32) => Some("nvvm.rsqrt.approx.ftz.f"),
+        (Compound::ReciprocalRoot, Type::B64) => Some("nvvm.rsqrt.approx.d"),
+        (Compound::Exp2, Type::B32) => Some("nvvm.ex2.approx.ftz"),
         _ => None,
     }
 }
@@ -57,6 +58,8 @@ pub struct Thread<'a> {
     pub fragments: RefCell<Factors>,
     /// In a detour, the lane that is taking it, and where that goes when it is done.
     pub only_lane: Option<(usize, Label)>,
+    /// Whether the current block loads under several masks, for one lane or two.
+    pub has_many_masks: bool,
     pub held: SecondaryMap<Value, Operands>,
     pub labels: SecondaryMap<Block, Label>,
     scale: Scale,
@@ -81,6 +84,7 @@ pub fn kernel(function: &Function, facts: &Facts, capability: u32, scale: Scale)
         sees_parameter: function.contains(|op| matches!(op, Op::Input(Input::ArgumentAddress | Input::PacketAddress))),
         fragments: RefCell::default(),
         only_lane: None,
+        has_many_masks: false,
         scale,
         shape,
         uniformity: Uniformity::with_varying(function, apart().flat_map(|it| function[it].values()).chain(joined)),
@@ -159,15 +163,26 @@ impl<'a> Thread<'a> {
         let (w, function) = (self.w, self.function);
         w.start(self.labels[block]);
         self.fragments.take();
+        self.has_many_masks = function.load_masks(block) * self.lanes().len() > 1;
         for &phi in &function[block].phis {
             self.held[phi] = self.lanes_of(phi).map(|lane| w.get(self.phis[phi][lane])).collect();
         }
+        // The cache merges a record's stores only if no other lane's come between them.
+        let mut record = Vec::new();
         for &value in &function[block].body {
+            let op = function[value].op;
+            if !op.is_pure() && !self.independence.continues_record(value) {
+                self.store(&std::mem::take(&mut record));
+            }
             if self.independence.meets_before(value) {
                 self.meet();
             }
-            self.held[value] = self.instruction(value);
+            match op {
+                Op::Store(_) => record.push(value),
+                _ => self.held[value] = self.instruction(value),
+            }
         }
+        self.store(&record);
         if self.independence.meets_at_end(block) {
             self.meet();
         }
@@ -204,7 +219,7 @@ impl<'a> Thread<'a> {
     fn instruction(&self, value: Value) -> Operands {
         let (w, inst) = (self.w, &self.function[value]);
         match inst.op {
-            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => return self.access(value),
+            Op::Load(_) | Op::Atomic(..) => return self.access(value),
             Op::Extract(word) => {
                 let (load, count) = (&self.held[inst.args[0]], self.function[inst.args[0]].ty.bits() as usize / 32);
                 return load.chunks(count).map(|words| words[usize::from(word)]).collect();
@@ -244,7 +259,9 @@ impl<'a> Thread<'a> {
                 w.binary("lshr", args[0], w.resize(self.input(Input::Lane, lane), args[0].ty.bits())),
                 1,
             )),
-            Op::Compound(op) => on_float(I32.floats(32), approximation(op).expect("the others are expanded")),
+            Op::Compound(op) => {
+                on_float(I32.floats(inst.ty.bits()), approximation(op, inst.ty).expect("the others are expanded"))
+            }
             Op::Unary(op @ (Unary::FNeg | Unary::FAbs)) if !self.read_as_bits.contains(value) => {
                 arithmetic.float_sign(op, args[0])
             }

@@ -9,12 +9,16 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{
     Dominators, Masks, Uniformity,
     demand::Demands,
+    records::later_fields,
     riding::{Region, is_idle_in},
 };
 use crate::{Block, Function, Input, Op, Space, Value};
 
 /// Larger regions stay in lockstep, which bounds the work for deeply nested code.
 const REGION_BLOCKS: usize = 200;
+
+/// Of a grid-stride loop. A block that loads under this many masks is quickest with a thread's lanes side by side.
+pub const TRIPS_AT_ONCE: usize = 4;
 
 pub struct Independence {
     /// Blocks whose branch on `any(x)` may be each lane's own branch on `x`.
@@ -23,6 +27,7 @@ pub struct Independence {
     used: FxHashSet<Value>,
     meet_before: FxHashSet<Value>,
     meet_at_end: FxHashSet<Block>,
+    later_fields: FxHashSet<Value>,
     detours: Vec<Detour>,
 }
 
@@ -40,14 +45,17 @@ pub struct Detour {
 impl Independence {
     pub fn new(function: &Function) -> Self {
         let mut masks = Masks::new(function);
+        let later_fields = later_fields(function);
         let has_effect = |value: Value| function[value].op.has_effect();
-        let mut regions = skippable(&mut masks, |region| is_self_contained(function, region), &has_effect);
+        let mut regions =
+            skippable(&mut masks, |region| is_self_contained(function, &later_fields, region), &has_effect);
         let used = keep_consistent(function, &mut regions);
 
         let per_lane = regions.iter().map(|region| region.branch).collect();
         let divergent = regions.iter().flat_map(|region| region.blocks.iter().copied()).collect();
         let (meet_before, meet_at_end) = Default::default();
-        let mut independence = Self { per_lane, used, meet_before, meet_at_end, detours: detours(function, regions) };
+        let mut independence =
+            Self { per_lane, used, meet_before, meet_at_end, later_fields, detours: detours(function, regions) };
         independence.place_meetings(function, masks.dominators.order(), &divergent);
         independence
     }
@@ -69,6 +77,11 @@ impl Independence {
     /// The same, before the block's terminator.
     pub fn meets_at_end(&self, block: Block) -> bool {
         self.meet_at_end.contains(&block)
+    }
+
+    /// Whether this store and those just before it write different bytes in all lanes.
+    pub fn continues_record(&self, store: Value) -> bool {
+        self.later_fields.contains(&store)
     }
 
     /// They have no block in common.
@@ -95,7 +108,7 @@ impl Independence {
         flow(function, order, |block, pending| {
             let in_lockstep = !divergent.contains(&block);
             let pending = through(function, block, pending, |access| {
-                in_lockstep && {
+                in_lockstep && !self.later_fields.contains(&access) && {
                     self.meet_before.insert(access);
                     true
                 }
@@ -109,9 +122,11 @@ impl Independence {
     }
 }
 
-/// Whether nothing that a lane does depends on which others are in its wave, or on its place there.
-pub fn are_lanes_unaware(function: &Function) -> bool {
+/// Whether nothing that a lane does depends on which others are in its wave, or on its place there, but by way of the
+/// operations that are `excused`.
+pub fn are_lanes_unaware(function: &Function, excused: &[Op]) -> bool {
     let sees_wave = |op: Op| match op {
+        _ if excused.contains(&op) => false,
         Op::Input(Input::Lane | Input::Wave) | Op::LaneBit | Op::Clock => true,
         _ => op.crosses_lanes() && op != Op::Any,
     };
@@ -149,7 +164,10 @@ fn skippable(masks: &mut Masks, is_wanted: impl Fn(&Region) -> bool, forbidden: 
 fn detours(function: &Function, mut regions: Vec<Region>) -> Vec<Detour> {
     let is_loop = |region: &Region| region.blocks.contains(&region.branch);
     let exits: FxHashSet<Block> = regions.iter().filter(|it| is_loop(it)).map(|region| region.branch).collect();
-    regions.retain(|region| region.blocks.iter().any(|block| exits.contains(block)));
+    regions.retain(|region| {
+        region.blocks.iter().any(|block| exits.contains(block))
+            && region.blocks.iter().all(|&block| function.load_masks(block) < TRIPS_AT_ONCE)
+    });
     regions.sort_by_key(|region| std::cmp::Reverse(region.blocks.len()));
     let mut owners: FxHashMap<Block, usize> = FxHashMap::default();
     let mut detours: Vec<Detour> = Vec::new();
@@ -200,7 +218,7 @@ fn region(function: &Function, dominators: &Dominators, post_dominators: &Domina
 }
 
 /// Votes are left to [`keep_consistent`], since those that become branches of single lanes go away.
-fn is_self_contained(function: &Function, region: &Region) -> bool {
+fn is_self_contained(function: &Function, later_fields: &FxHashSet<Value>, region: &Region) -> bool {
     let is_private = |op: Op| match op {
         Op::Load(access) | Op::Store(access) => !access.coherent,
         Op::Clock => false,
@@ -210,7 +228,9 @@ fn is_self_contained(function: &Function, region: &Region) -> bool {
         region.blocks.iter().flat_map(|&block| &function[block].body).all(|&v| is_private(function[v].op));
     if contained {
         flow(function, &region.blocks, |block, pending| {
-            through(function, block, pending, |_| std::mem::take(&mut contained))
+            through(function, block, pending, |access| {
+                !later_fields.contains(&access) && std::mem::take(&mut contained)
+            })
         });
     }
     contained

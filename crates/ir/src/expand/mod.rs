@@ -1,6 +1,7 @@
 //! Each [`Compound`] operation as core operations, with no branch and no table, so that lanes stay in SIMD registers.
 
 mod approximate;
+mod class;
 mod divide;
 mod float;
 mod matrix;
@@ -42,6 +43,7 @@ pub fn compound(b: &impl Build, op: Compound, args: &[Value]) -> Value {
         Compound::Log2 => approximate::log2(b, x),
         Compound::SinTurns => approximate::sin_turns(b, x),
         Compound::CosTurns => approximate::cos_turns(b, x),
+        Compound::Class => class::is_in_classes(b, x, args[1]),
         Compound::Ldexp => float::ldexp(b, x, args[1]),
         Compound::DivScale => divide::scale(b, x, args[1], args[2]),
         Compound::DivScaleFlag => divide::scale_flag(b, args[1], args[2]),

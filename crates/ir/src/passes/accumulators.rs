@@ -44,7 +44,8 @@ fn shape(product: Product) -> Shape {
 }
 
 pub fn tile_accumulators(function: Function) -> Function {
-    let product_of = |value: Value| if let Op::Matrix(it, _) = function[value].op { Some((value, it)) } else { None };
+    let product_of =
+        |value: Value| if let Op::Matrix(it, Stage::Whole) = function[value].op { Some((value, it)) } else { None };
     let products: Vec<(Value, Product)> = function.values().filter_map(product_of).collect();
     if products.is_empty() {
         return function;

@@ -4,8 +4,9 @@ mod accumulators;
 mod any_size;
 mod broadcasts;
 mod exponentials;
-mod guards;
+mod factors;
 mod inductions;
+mod lane_loops;
 mod masks;
 mod merges;
 mod narrow_products;
@@ -13,7 +14,10 @@ mod scratch;
 mod shared_loads;
 mod simplify;
 mod specialise;
+mod strided_loops;
+mod tails;
 mod tidy;
+mod usual_case;
 mod votes;
 mod yields;
 
@@ -22,7 +26,7 @@ pub use specialise::{Facts, KnownArgument};
 pub use yields::{WaitingLoop, waiting_loops};
 
 use crate::{
-    Build, Compound, Function, Input, Op, Product, Type,
+    Build, Compound, Function, Input, Op, Product, Type, WaveSize,
     analysis::are_lanes_unaware,
     expand::{expand, expand_products},
     rewrite,
@@ -46,12 +50,14 @@ pub fn optimise(function: Function) -> Function {
 /// Optimises further for workgroups with no partial wave, where a write before any branch keeps nothing old.
 pub fn assume_whole_waves(function: &Function) -> Function {
     let function = rewrite(function, |b, _, inst| (inst.op == Op::Input(Input::Live)).then(|| b.bool(true)));
-    checked("whole waves", with_fewer_masks(&function))
+    checked("whole waves", with_fewer_masks(&checked("tails", tails::join_tails(function))))
 }
 
-/// Gives waves whose lanes all pass the kernel's opening test their own copy of it, with no such mask.
-pub fn favour_full_waves(function: Function) -> Function {
-    guards::copy_for_full_waves(&function).map_or(function, |both| with_fewer_masks(&checked("guards", both)))
+/// Gives waves whose lanes all pass the kernel's opening test their own copy of it, with no such mask. Given `facts`,
+/// the copy is also for pitches that are round enough to align its accesses.
+pub fn favour_usual_case(function: Function, facts: Option<&Facts>) -> Function {
+    let both = usual_case::copy_for_usual_case(&function, facts);
+    both.map_or(function, |both| with_fewer_masks(&checked("usual case", both)))
 }
 
 fn with_fewer_masks(function: &Function) -> Function {
@@ -60,8 +66,26 @@ fn with_fewer_masks(function: &Function) -> Function {
 
 /// Whether the function, before it is specialised, would do the same in waves of twice the size.
 pub fn suits_any_width(function: &Function) -> bool {
+    may_join_waves(function, &[])
+}
+
+/// A wave64 that does what two of these wave32s do, before they are specialised. Shuffles stay in their half.
+pub fn pair_waves(function: &Function) -> Option<Function> {
+    may_join_waves(function, &[Op::Input(Input::Lane), Op::Shuffle]).then(|| {
+        rewrite(&Function { wave: WaveSize::W64, ..function.clone() }, |b, _, inst| {
+            let lane = |bits| b.and(b.input(Input::Lane), b.u32(bits));
+            match inst.op {
+                Op::Input(Input::Lane) => Some(lane(31)),
+                Op::Shuffle => Some(b.shuffle(inst.args[0], b.or(lane(32), b.and(inst.args[1], b.u32(31))))),
+                _ => None,
+            }
+        })
+    })
+}
+
+fn may_join_waves(function: &Function, excused: &[Op]) -> bool {
     // A wave that waits for another would hold it up for ever.
-    are_lanes_unaware(function) && !yields::place_yields(function.clone()).contains(|op| op == Op::Yield)
+    are_lanes_unaware(function, excused) && !yields::place_yields(function.clone()).contains(|op| op == Op::Yield)
 }
 
 /// Folds in what is known at launch.
@@ -97,9 +121,13 @@ pub fn lower_for_threads(
     keep: impl Fn(Compound, Type) -> bool,
     keep_product: impl Fn(Product) -> bool,
 ) -> Function {
-    let function = expand(&exponentials::shorten_exponentials(function), keep);
-    let function = simplify(&expand_products(function, keep_product), Pairs::Apart);
+    let function = expand(&exponentials::shorten_exponentials(&lane_loops::shorten_lane_loops(function)), keep);
+    let mut function = simplify(&expand_products(function, keep_product), Pairs::Apart);
+    if function.contains(|op| matches!(op, Op::Matrix(..))) {
+        function = simplify(&checked("factors", factors::fetch_factors(&function)), Pairs::Apart);
+    }
     let function = checked("accumulators", accumulators::tile_accumulators(function));
+    let function = checked("strided loops", strided_loops::unroll_strided_loops(function));
     checked("lower", yields::place_yields(shared_loads::expose_load_votes(function)))
 }
 

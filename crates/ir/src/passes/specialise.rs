@@ -1,6 +1,6 @@
 //! Folds in what is known at launch.
 
-use crate::{Build, Builder, Dimension, Function, Input, Op, Value, rewrite};
+use crate::{Access, Build, Builder, Dimension, Function, Input, Op, Value, rewrite};
 
 /// What holds for every launch of one compiled form of a kernel.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -26,6 +26,17 @@ pub struct KnownArgument {
 impl Facts {
     pub fn work_items(&self) -> u32 {
         self.group_size.iter().product()
+    }
+
+    /// That the other words of the arguments are round numbers, as sizes and pitches often are.
+    pub fn hopes(&self, function: &Function) -> Vec<KnownArgument> {
+        let hope = |value: Value| match function[value].op {
+            Op::Argument(offset) if self.arguments.iter().all(|known| known.offset != offset) => {
+                Some(KnownArgument { offset, mask: Access::WIDEST_PIECE - 1, bits: 0 })
+            }
+            _ => None,
+        };
+        function.values().filter_map(hope).collect()
     }
 }
 

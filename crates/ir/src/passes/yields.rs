@@ -18,16 +18,19 @@ pub fn waiting_loops(function: &Function) -> Vec<WaitingLoop> {
     let mut loops = Vec::new();
     for (latch, data) in &function.blocks {
         for header in data.terminator.successors().filter(|&to| dominators.retreats(latch, to)) {
-            let body = loop_body(function, &dominators, header, latch);
+            let body = loop_body(function, &dominators, header, latch, &|_| true);
             let has_barrier = |block: Block| function[block].body.iter().any(|&v| function[v].op == Op::Barrier);
-            let others_run = body.iter().any(|block| has_barrier(block) && dominators.dominates(block, latch));
+            // Other waves run at a barrier anyway.
+            let unbroken = loop_body(function, &dominators, header, latch, &|block| !has_barrier(block));
             let polls = |&value: &Value| {
                 let inst = &function[value];
                 steering.contains(value)
                     && match inst.op {
                         // Nothing marks a volatile read of LDS, but no other reason makes a loop reread one address.
                         Op::Load(access) if access.space == Space::Lds => {
-                            !others_run && is_invariant(function, inst.args[1], 4, &|v| body.contains(homes[v]))
+                            !has_barrier(header)
+                                && unbroken.contains(homes[value])
+                                && is_invariant(function, inst.args[1], 4, &|v| body.contains(homes[v]))
                         }
                         Op::Load(access) => access.coherent,
                         op => matches!(op, Op::Atomic(..) | Op::Clock),
@@ -64,12 +67,18 @@ fn steering_values(function: &Function) -> EntitySet<Value> {
     steering
 }
 
-fn loop_body(function: &Function, dominators: &Dominators, header: Block, latch: Block) -> EntitySet<Block> {
+fn loop_body(
+    function: &Function,
+    dominators: &Dominators,
+    header: Block,
+    latch: Block,
+    may_pass: &dyn Fn(Block) -> bool,
+) -> EntitySet<Block> {
     let mut body = EntitySet::new();
     body.insert(header);
     let mut work = vec![latch];
     while let Some(block) = work.pop() {
-        if dominators.rank(block) > dominators.rank(header) && body.insert(block) {
+        if dominators.rank(block) > dominators.rank(header) && may_pass(block) && body.insert(block) {
             work.extend(&function[block].predecessors);
         }
     }

@@ -48,6 +48,7 @@ names! {
         Reciprocal "reciprocal", ReciprocalRoot "reciprocal_root", Root "root", Exp2 "exp2", Log2 "log2",
         SinTurns "sin_turns", CosTurns "cos_turns", Ldexp "ldexp", DivScale "div_scale", DivScaleFlag "div_scale_flag",
         DotSigned "dot_signed", DotUnsigned "dot_unsigned", DivFmas "div_fmas", DivFixup "div_fixup",
+        Class "class",
     }
     Input {
         Lane "lane", Wave "wave", Live "live",
@@ -59,7 +60,7 @@ names! {
     }
     Factor { I8 "i8", U8 "u8", F16 "f16", BF16 "bf16", F32 "f32", F64 "f64" }
     Layout { Mirrored "mirrored", Adjacent "adjacent", Striped "striped" }
-    Stage { Whole "whole", Tile "tile", Tiled "tiled", Untile "untile" }
+    Stage { Whole "whole", Tile "tile", Tiled "tiled", Untile "untile", Spread "spread" }
     Space { Global "global", Lds "lds", Scratch "scratch" }
     Scope { Workgroup "workgroup", Device "device", System "system" }
     Trap { Abort "abort", BadJump "bad_jump", IllegalInstruction "illegal_instruction" }

@@ -46,6 +46,9 @@ pub(super) fn accepts(op: Op, ty: Type, args: &[Type], wave: WaveSize) -> bool {
         Op::Any => is(Bool, &[Bool]),
         Op::ReadLane | Op::Shuffle => is(B32, &[B32; 2]),
         Op::ReadFirst => is(B32, &[Bool, B32]),
+        Op::Matrix(product, Stage::Spread) => {
+            product.is_valid(wave) && is(Words(product.factor_words() as u8), &vec![B32; product.fragment_words(wave)])
+        }
         Op::Matrix(product, stage) => {
             product.is_valid(wave) && {
                 let factors = if matches!(stage, Stage::Whole | Stage::Tiled) { 2 * product.factor_words() } else { 0 };
@@ -86,6 +89,7 @@ fn compound_accepts(op: Compound, ty: Type, args: &[Type]) -> bool {
         Reciprocal | ReciprocalRoot => is_wide(ty) && args == [ty],
         Root | Exp2 | Log2 | SinTurns | CosTurns => ty == B32 && args == [B32],
         DotSigned | DotUnsigned => ty == B32 && args == [B32; 3],
+        Class => ty == Bool && matches!(args, &[x, B32] if is_number(x)),
         Ldexp => is_wide(ty) && args == [ty, B32],
         DivScale => is_wide(ty) && args == [ty; 3],
         DivScaleFlag => ty == Bool && (args == [B32; 3] || args == [B64; 3]),

@@ -34,9 +34,6 @@ impl Format {
     }
 }
 
-/// For each class of magnitude from zero up, its bits in the mask of `v_cmp_class`: if positive, and if negative.
-const CLASS_BITS: [[u32; 2]; 6] = [[6, 5], [7, 4], [8, 3], [9, 2], [0, 0], [1, 1]];
-
 impl Wave {
     pub fn format_of(&self, x: Value) -> Format {
         Format::of(self.ty(x))
@@ -85,38 +82,5 @@ impl Wave {
         let (word, below) =
             if self.ty(x) == Type::B64 { (self.high(x), 32) } else { (self.zero_extend(Type::B32, x), 0) };
         self.field(word, format.fraction_bits - below, format.infinity.count_ones())
-    }
-
-    /// Whether the bit of the `B32` mask that stands for the class of `x` is set.
-    pub fn is_in_classes(&self, x: Value, mask: Value) -> Value {
-        let (format, sign) = (self.format_of(x), self.ty(x).sign_bit());
-        let starts = [0, 1, format.smallest_normal, format.infinity, format.infinity + 1, format.quiet_nan(), sign];
-        let magnitude = self.fabs(x);
-        let Some(mask) = self.constant_of(mask) else {
-            let negative = self.is_negative(x);
-            let bit =
-                |class: usize| self.select(negative, self.u32(CLASS_BITS[class][1]), self.u32(CLASS_BITS[class][0]));
-            let lower =
-                |above, class: usize| self.select(self.is_below(magnitude, starts[class + 1]), bit(class), above);
-            return self.bit_at(mask, (0..5).rev().fold(bit(5), lower));
-        };
-        // Classes that are neighbours in magnitude, and wanted with the same signs, are one range of integers.
-        let signs = CLASS_BITS.map(|bits| bits.map(|bit| mask >> bit & 1 == 1));
-        let mut class = 0;
-        let ranges = signs.chunk_by(|one, other| one == other).filter_map(|run| {
-            let (start, end) = (starts[class], starts[class + run.len()]);
-            class += run.len();
-            let (bits, base) = match run[0] {
-                [true, true] => (magnitude, start),
-                [true, false] => (x, start),
-                [false, true] => (x, start + sign),
-                [false, false] => return None,
-            };
-            Some(match end - start {
-                1 => self.eq(bits, self.like(x, base)),
-                length => self.is_below(self.plus(bits, (base as i64).wrapping_neg()), length),
-            })
-        });
-        ranges.reduce(|one, other| self.or(one, other)).unwrap_or_else(|| self.bool(false))
     }
 }

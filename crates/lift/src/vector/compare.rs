@@ -1,6 +1,6 @@
 //! Comparisons, which give a bit for each lane or set SCC.
 
-use anyhip_ir::{Build, FloatCondition, IntCondition, Type, Value};
+use anyhip_ir::{Build, Compound, FloatCondition, IntCondition, Type, Value};
 
 use super::Lanes;
 use crate::{error::Result, kind::Kind, step::Step, table::Table};
@@ -32,7 +32,8 @@ pub fn define(table: &mut Table) {
 
     comparison(table, "v_cmp{,x}_class_f{16,32,64}", |lanes| {
         let mask = lanes.source(1, if lanes.kind() == Kind::F16 { Kind::U16 } else { Kind::U32 })?;
-        Ok(lanes.is_in_classes(lanes.unflushed_source(0, lanes.kind())?, lanes.zero_extend(Type::B32, mask)))
+        Ok(lanes
+            .compound(Compound::Class, &[lanes.unflushed_source(0, lanes.kind())?, lanes.zero_extend(Type::B32, mask)]))
     });
 }
 

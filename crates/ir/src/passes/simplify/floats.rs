@@ -57,11 +57,35 @@ impl Simplifier {
     /// The `f32` square root has three steps, each ending in a select: it moves an estimate by one ULP if a neighbour
     /// is nearer, undoes the scaling of a tiny operand, and passes zero and infinity through.
     pub(super) fn square_root(&self, condition: Value, x: Value, y: Value) -> Option<Value> {
-        if self.ty(x) != Type::B32 {
+        match self.ty(x) {
+            Type::B32 => (self.corrected_root(condition, x, y))
+                .or_else(|| self.unscaled_root(condition, x, y))
+                .or_else(|| self.passed_through(condition, x, y)),
+            Type::B64 => self.wide_root(condition, x, y),
+            _ => None,
+        }
+    }
+
+    /// The `f64` square root scales a tiny operand, takes Goldschmidt's steps from an estimate of the reciprocal root,
+    /// undoes the scaling, and passes zero and infinity through.
+    fn wide_root(&self, special: Value, scaled: Value, root: Value) -> Option<Value> {
+        let [x, _] = self.operands(scaled, Op::Binary(Binary::FMul))?;
+        let float = |value| self.float(Type::B64, value);
+        let tiny = self.fcompare(FloatCondition::LESS, x, float(2f64.powi(-767)));
+        let scale = |x, count: i32| {
+            self.compound(Compound::Ldexp, &[x, self.select(tiny, self.u32(count.cast_unsigned()), self.u32(0))])
+        };
+        if scale(x, 256) != scaled {
             return None;
         }
-        let step = self.corrected_root(condition, x, y).or_else(|| self.unscaled_root(condition, x, y));
-        step.or_else(|| self.passed_through(condition, x, y))
+        let estimate = self.compound(Compound::ReciprocalRoot, &[scaled]);
+        let (first, half) = (self.fmul(scaled, estimate), self.fmul(estimate, float(0.5)));
+        let error = self.fma(self.fneg(half), first, float(0.5));
+        let half = self.fma(half, error, half);
+        let refine = |root| self.fma(self.fma(self.fneg(root), root, scaled), half, root);
+        let passes = self.or(self.eq(self.fabs(scaled), float(0.0)), self.eq(scaled, float(f64::INFINITY)));
+        let expected = scale(refine(refine(self.fma(first, error, first))), -128);
+        ((root, special) == (expected, passes)).then(|| self.unary(Unary::Sqrt, x))
     }
 
     fn corrected_root(&self, condition: Value, up: Value, rest: Value) -> Option<Value> {

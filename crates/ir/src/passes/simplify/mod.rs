@@ -162,10 +162,8 @@ impl Simplifier {
         self.function()[value].op
     }
 
-    /// The operands of `value`, if it is that operation.
     fn operands<const N: usize>(&self, value: Value, op: Op) -> Option<[Value; N]> {
-        let inst = &self.function()[value];
-        if inst.op == op { inst.args[..].try_into().ok() } else { None }
+        self.function().operands(value, op)
     }
 
     /// The other operand and the constant, if `value` is that operation with a constant.
@@ -231,6 +229,10 @@ impl Simplifier {
             (Op::Pack, &[low, high]) => self.pair(ty, low, high),
             (Op::Extract(word), &[loaded]) => self.loaded_word(loaded, word),
             (Op::Compound(crate::Compound::Ldexp), &[x, exponent]) => self.scaling(x, exponent),
+            // On gfx9 the mask is in a vector register, so it is a constant only once merges have gone.
+            (Op::Compound(op @ crate::Compound::Class), &[_, mask]) => {
+                self.constant_of(mask).map(|_| crate::expand::compound(self, op, args))
+            }
             (Op::Compound(op), _) => self.carry(op, args).or_else(|| self.division(op, args)),
             _ => self.cross_lane(op, ty, args),
         }
