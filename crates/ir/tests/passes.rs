@@ -315,7 +315,7 @@ fn sums_stay_in_tiles_round_a_loop_and_leave_them_once_after_it() {
             |value: anyhip_ir::Value| if let Op::Matrix(_, stage) = function[value].op { Some(stage) } else { None };
         block.values().filter_map(stage).collect::<Vec<_>>()
     };
-    let expected = [&[Stage::Tile][..], &[Stage::Tiled; 2], &[Stage::Untile]];
+    let expected = [&[Stage::Spread, Stage::Tile][..], &[Stage::Tiled; 2], &[Stage::Untile]];
     assert_eq!(function.blocks.values().map(stages).collect::<Vec<_>>(), expected, "{function}");
 }
 
@@ -374,7 +374,8 @@ done:
 
 #[test]
 fn the_usual_case_has_no_mask_and_asks_no_more_of_a_pitch_than_it_needs() {
-    let inside = "  pitch: b32 = argument.4\n  row: b32 = mul out, pitch\n  store.lds.16 active, row, n, n, n, n";
+    let inside = "  pitch: b32 = argument.4\n  row: b32 = mul out, pitch\n  x: b32 = xor row, n
+  y: b32 = mul x, x\n  store.lds.16 active, row, x, y, n, n";
     let facts = Facts { group_size: [32, 1, 1], ..Facts::default() };
     let function =
         passes::favour_usual_case(passes::specialise(&optimised(&guarded(inside, "")), &facts), Some(&facts));
