@@ -11,7 +11,7 @@
 
 #include "../examples/check.h"
 
-const int BATCHES = 15, NODES = 100;
+const int BATCHES = 41, NODES = 100;
 using Clock = std::chrono::steady_clock;
 
 __global__ void count(int* counter) { ++*counter; }

@@ -18,8 +18,7 @@ const NOT_FOR_HSA: &[(&str, &str)] = &[
     ("larger_than_the_device", "managed memory is pinned, and the simulated GPU is as large as the host"),
 ];
 
-/// Cases that AMD's runtimes fail, with the releases that do and the reason.
-const NOT_FOR_AMD: &[(&str, &[u8], &str)] = &[];
+const FAILS_ON_AMD: &str = include_str!("fails_on_amd.txt");
 
 pub fn for_processor(build: Build) -> Build {
     OTHER_PROCESSOR.iter().fold(build, |build, processor| build.targets(&[processor]))
@@ -36,8 +35,10 @@ pub fn excuse(case: &str, engine: Engine) -> Option<&'static str> {
     match engine {
         Engine::Hsa | Engine::Sim => everywhere,
         Engine::Amd(amd) => {
-            let known = NOT_FOR_AMD.iter().find(|(part, releases, _)| case.contains(part) && releases.contains(&amd.0));
-            everywhere.or(known.map(|&(.., why)| why))
+            let known =
+                FAILS_ON_AMD.lines().filter_map(|line| line.strip_prefix(case)?.strip_prefix(' ')?.split_once(' '));
+            let mut here = known.filter(|(releases, _)| releases.contains(&amd.0.to_string()));
+            everywhere.or(here.next().map(|(_, what)| what))
         }
         _ => None,
     }

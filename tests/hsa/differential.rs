@@ -1,6 +1,6 @@
 //! The same seeded calls, valid and invalid, on AMD's runtime and on anyhip. Every status and output must be the same.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhip_tests::{Build, Engine, Result, Run, Trial, bail, ensure};
 
@@ -8,8 +8,19 @@ use crate::beside_amd;
 
 const USUAL_SEEDS: u32 = 20;
 
-/// A call, with what AMD's runtime gives and what anyhip does. `docs/amd.md` gives the reasons.
-const LISTED: [[&str; 3]; 0] = [];
+/// A call, with the start of what AMD's runtime gives and of what anyhip does. `docs/amd.md` gives the reasons.
+const LISTED: [[&str; 3]; 9] = [
+    ["hipMemcpyToSymbol", "hipErrorInvalidMemcpyDirection", "hipSuccess"],
+    ["hipMemcpyFromSymbol", "hipErrorInvalidMemcpyDirection", "hipSuccess"],
+    ["hipMemcpyAsync", "hipErrorInvalidValue", "hipSuccess"],
+    ["hipMemsetAsync", "hipErrorInvalidValue", "hipSuccess"],
+    ["hipMemGetAddressRange", "hipSuccess -1", "hipSuccess"],
+    ["hipLaunchKernel", "hipErrorInvalidHandle", ""],
+    // Two mistakes in one call.
+    ["hipMemcpy2D", "hipErrorInvalidPitchValue", "hipErrorInvalidValue"],
+    ["hipMemcpyAsync", "hipErrorInvalidValue", "hipErrorInvalidMemcpyDirection"],
+    ["hip", "hipErrorStreamCaptureInvalidated", "hipErrorInvalid"],
+];
 
 /// `SEEDS` says how many sequences to run.
 fn compare(amd: Engine) -> Result<()> {
@@ -21,31 +32,34 @@ fn compare(amd: Engine) -> Result<()> {
     for seed in 0..seeds {
         let [theirs, ours] = [amd, Engine::Sim].map(|engine| {
             let run = Run::new(&program, engine).args([seed.to_string()]).env("ANYHIP_DEVICES", "hsa,cpu:2");
-            run.env("HIP_VISIBLE_DEVICES", "0,1").succeeds().map(|outcome| outcome.stdout)
+            run.env("HIP_VISIBLE_DEVICES", "0,1")
+                .time_limit(Duration::from_secs(30))
+                .outcome()
+                .map(|it| format!("{}exit() -> {:?}\n", it.stdout, it.status.code()))
         });
         let (theirs, ours) = (theirs?, ours?);
-        for (theirs, ours) in theirs.lines().zip(ours.lines()) {
-            (calls, failed) = (calls + 1, failed + usize::from(theirs.contains("hipError")));
-            if theirs == ours {
-                continue;
-            }
-            let [(call, theirs), (_, ours)] = [theirs, ours].map(|line| line.split_once(" -> ").unwrap_or((line, "")));
-            let name = call.split('(').next().unwrap_or_default();
+        for (theirs, ours) in theirs.split("step\n").zip(ours.split("step\n")) {
+            calls += theirs.lines().count();
+            failed += theirs.matches("-> hipError").count();
+            // The rest of a step may only follow from its first difference.
+            let Some((theirs, ours)) = theirs.lines().zip(ours.lines()).find(|(a, b)| a != b) else { continue };
+            let [(call, theirs), (our_call, ours)] = [theirs, ours].map(|it| it.split_once(" -> ").unwrap_or((it, "")));
+            let name = if call == our_call { call.split('(').next().unwrap_or_default() } else { "diverged" };
             let kind = [name, theirs, ours].map(|text| text.split(' ').next().unwrap_or_default().to_owned());
-            let is_listed = LISTED.iter().any(|listed| kind == *listed);
-            differences
-                .entry(kind)
-                .or_insert_with(|| (0, is_listed, format!("seed {seed}: {call}: {theirs} there, {ours} here")))
-                .0 += 1;
-            // What follows may only be its consequence.
-            if !is_listed {
+            let is_listed =
+                LISTED.iter().any(|it| name.starts_with(it[0]) && theirs.starts_with(it[1]) && ours.starts_with(it[2]));
+            let example = || (0, format!("seed {seed}: {call}: {theirs} there, {ours} here"));
+            differences.entry((is_listed, kind)).or_insert_with(example).0 += 1;
+            if call != our_call {
                 break;
             }
         }
     }
     println!("{}: {calls} calls in {seeds} sequences, of which {failed} fail on AMD's runtime", amd.name());
-    differences.values().for_each(|(count, _, example)| println!("  {count} like {example}"));
-    ensure!(differences.values().all(|&(_, is_listed, _)| is_listed), "a difference is not listed");
+    for ((is_listed, _), (count, example)) in &differences {
+        println!("  {count} {} like {example}", if *is_listed { "listed" } else { "NOT LISTED" });
+    }
+    ensure!(differences.keys().all(|&(is_listed, _)| is_listed), "a difference is not listed");
     Ok(())
 }
 

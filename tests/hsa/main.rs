@@ -8,7 +8,7 @@ mod packets;
 mod rules;
 mod strictness;
 
-use std::{fs, path::PathBuf, process::ExitCode};
+use std::{fs, process::ExitCode};
 
 use anyhip_tests::{Build, Engine, Outcome, Result, Run, Trial, ensure, needing};
 use serde_json::Value;
@@ -16,17 +16,10 @@ use serde_json::Value;
 const PROCESSORS: [&str; 4] = ["gfx1100", "gfx90a", "gfx942", "gfx1201"];
 const REFUSAL: &str = "hsa-sim refuses";
 
-/// One kernel, as a bare code object.
-fn code() -> Result<PathBuf> {
-    let size = "__builtin_amdgcn_workgroup_size_x()";
-    let source = format!("extern \"C\" __attribute__((global)) void size(int* out) {{ *out = {size}; }}");
-    Build::text(source).flags(&["-nogpuinc"]).code_object()
-}
-
 /// A case of `hsa.hip`.
 fn case(name: &str, engine: Engine, processor: &str) -> Result<Run> {
     let program = Build::file("tests/hsa/hsa.hip").targets(&PROCESSORS).flags(&["-O1"]).program()?;
-    Ok(Run::new(program, engine).args([name]).env("ANYHIP_ARCH", processor).env("CODE", code()?))
+    Ok(Run::new(program, engine).args([name]).env("ANYHIP_ARCH", processor))
 }
 
 /// What the simulator was sent in a run that ended well.

@@ -1,6 +1,6 @@
 //! The packets that anyhip and AMD's runtime write for the same program.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhip_tests::{Engine, Result, Trial, ensure};
 use serde_json::Value;
@@ -35,7 +35,8 @@ const FIELDS: [&str; 11] = [
 const POINTERS: [&str; 5] = ["PrintfBuffer", "HostcallBuffer", "GridSync", "Heap", "Queue"];
 
 /// A field, with AMD's value and ours. `docs/amd.md` gives the reasons.
-const EXPLAINED: [[&str; 3]; 0] = [];
+const EXPLAINED: [[&str; 3]; 3] =
+    [["acquire", "agent", "system"], ["release", "system", "agent"], ["arguments_in", "device", "host"]];
 
 /// Two runtimes' pointers agree if both are null or neither is.
 fn fields(packet: &Value) -> BTreeMap<String, String> {
@@ -48,8 +49,9 @@ fn fields(packet: &Value) -> BTreeMap<String, String> {
 fn compare(amd: Engine, processor: &str) -> Result<()> {
     let (mut packets, mut values, mut differences) = (0, 0, BTreeMap::<_, Vec<_>>::new());
     for program in PROGRAMS {
-        let [theirs, ours] = [amd, Engine::Sim].map(|engine| Record::of(case(program, engine, processor)?));
-        let (theirs, ours) = (theirs?, ours?);
+        // On gfx90a, 7.2 asks for an engine that does not suit a copy, and then does without.
+        let theirs = Record::even_if_refused(case(program, amd, processor)?)?;
+        let ours = Record::of(case(program, Engine::Sim, processor)?)?;
         ensure!(theirs.kernels().count() == ours.kernels().count(), "{program} has different numbers of packets");
         for (theirs, ours) in theirs.kernels().map(fields).zip(ours.kernels().map(fields)) {
             (packets, values) = (packets + 1, values + ours.len());
@@ -60,7 +62,11 @@ fn compare(amd: Engine, processor: &str) -> Result<()> {
     }
     println!("{} as {processor}: {packets} packets, {values} values", amd.name());
     for ([name, theirs, ours], programs) in &differences {
-        println!("  {} times, {name} is {theirs} there and {ours} here: {programs:?}", programs.len());
+        println!(
+            "  {} times, {name} is {theirs} there and {ours} here: {:?}",
+            programs.len(),
+            BTreeSet::from_iter(programs)
+        );
     }
     ensure!(packets >= PROGRAMS.len(), "packets are missing");
     ensure!(differences.keys().all(|it| EXPLAINED.iter().any(|known| it == known)), "a difference is not explained");

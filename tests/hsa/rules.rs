@@ -53,7 +53,7 @@ fn b18_a_copy_between_unlinked_gpus_goes_through_the_host() -> Result<()> {
 }
 
 fn a_copy_never_queues_behind_another_streams() -> Result<()> {
-    expect(record("copy_beside_a_copy_that_waits", "gfx1100", &[])?.all("copy"), &["engine"], json!([[0], [1]]))
+    expect(record("copy_beside_a_copy_that_waits", "gfx90a", &[])?.all("copy"), &["engine"], json!([[0], [1]]))
 }
 
 fn b25_b49_b50_a_graph_is_whole_packets_in_order_and_ends_with_a_barrier() -> Result<()> {

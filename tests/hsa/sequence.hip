@@ -129,7 +129,10 @@ void copy(bool captured_in, hipStream_t queue) {
     hipMemcpyKind kind = copy_kind();
     // What an overlapping copy leaves is not defined.
     if (to && size_t(std::abs(to - from)) < 4096) return inputs.clear();
-    switch (captured_in ? 0 : below(5)) {
+    size_t form = captured_in ? 0 : below(5);
+    // In these forms only AMD's runtime holds the kind against the pointers, and the memory would then differ for good.
+    if ((captured_in || form == 2) && kind < hipMemcpyDefault) kind = hipMemcpyDefault;
+    switch (form) {
     case 0: CALL(hipMemcpyAsync(to, from, bytes, kind, queue)); break;
     case 1: CALL(hipMemcpyWithStream(to, from, bytes, kind, queue)); break;
     case 2: {
@@ -162,7 +165,12 @@ void fill(bool captured_in, hipStream_t queue) {
 void launch(hipStream_t queue) {
     Buffer& buffer = buffers[slot()];
     size_t count = buffer.kind == Buffer::PINNED || buffer.kind == Buffer::MANAGED ? buffer.bytes : 0;
-    void* arguments[] = {&buffer.start, &count};
+    char* bytes = count ? buffer.start : nullptr;
+    // AMD's 7.2 alone refuses the stream of a device that is not current, so such a launch must leave no trace.
+    int current, device;
+    hipGetDevice(&current), hipStreamGetDevice(queue, &device);
+    if (queue && device != current) count = 0;
+    void* arguments[] = {&bytes, &count};
     unsigned blocks = any({1, 1, 2, 3, 0}), threads = any({1, 32, 64, 256, 0, 257, 1025}), lds = any({0, 0, 0, 1024, 65536, 65537});
     CALL(hipLaunchKernel((void*)stir, blocks, threads, arguments, lds, queue));
 }
@@ -175,7 +183,7 @@ void ask_of_memory() {
     unsigned flags;
     switch (below(6)) {
     case 0: CALL(hipPointerGetAttributes(&attributes, at), attributes.type, attributes.device, attributes.isManaged, attributes.devicePointer == at, attributes.hostPointer == at); break;
-    case 1: CALL(hipMemGetAddressRange(&other, &bytes, at), at - (char*)other, (long long)bytes); break;
+    case 1: CALL(hipMemGetAddressRange(&other, &bytes, at), other ? at - (char*)other : -1, (long long)bytes); break;
     case 2: CALL(hipHostGetDevicePointer(&other, at, any({0, 0, 1})), other == at); break;
     case 3: CALL(hipHostGetFlags(&flags, at), flags); break;
     case 4: CALL(hipMemPtrGetInfo(at, &bytes), (long long)bytes); break;
@@ -185,9 +193,12 @@ void ask_of_memory() {
 
 void use_symbol() {
     size_t bytes = any({0, 4, 64, 68}), offset = any({0, 0, 4, 64}), found;
+    hipMemcpyKind kind = any<hipMemcpyKind>({1, 1, 2, 2, 4, 0});
+    // Only anyhip takes the default kind here, so it must leave no trace.
+    if (kind == hipMemcpyDefault) bytes = offset = 0;
     switch (below(3)) {
-    case 0: CALL(hipMemcpyToSymbol(HIP_SYMBOL(table), host, bytes, offset, any<hipMemcpyKind>({1, 1, 4, 2, 0}))); break;
-    case 1: CALL(hipMemcpyFromSymbol(host, HIP_SYMBOL(table), bytes, offset, any<hipMemcpyKind>({2, 2, 4, 1, 0})), sum(host, 64)); break;
+    case 0: CALL(hipMemcpyToSymbol(HIP_SYMBOL(table), host, bytes, offset, kind)); break;
+    case 1: CALL(hipMemcpyFromSymbol(host, HIP_SYMBOL(table), bytes, offset, kind), sum(host, 64)); break;
     default: CALL(hipGetSymbolSize(&found, any({0, 1}) ? (void*)HIP_SYMBOL(table) : host), (long long)found);
     }
 }
@@ -241,7 +252,8 @@ void use_device() {
     case 3: other = ordinal(), CALL(hipDeviceEnablePeerAccess(other, any({0, 0, 0, 1}))); break;
     case 4: CALL(hipDeviceDisablePeerAccess(ordinal())); break;
     case 5: CALL(hipDeviceGetLimit(&bytes, any<hipLimit_t>({0, 1, 2, 99})), (long long)bytes); break;
-    case 6: CALL(hipSetDeviceFlags(any({0, 1, 2, 4, 8, 3, 0x100}))), CALL(hipGetDeviceFlags(&flags), flags); break;
+    // AMD's runtime hangs if it is told to sleep in waits once it has streams.
+    case 6: CALL(hipSetDeviceFlags(any({1, 2, 9, 3, 0x100}))), CALL(hipGetDeviceFlags(&flags), flags); break;
     case 7: CALL(hipFuncGetAttributes(&function, any({1, 1, 0}) ? (void*)stir : host), function.maxThreadsPerBlock, (long long)function.sharedSizeBytes, (long long)function.localSizeBytes, function.numRegs, function.maxDynamicSharedSizeBytes); break;
     case 8: other = any<int>({0, 1, 64, 100, 256, 1024, 1025}), CALL(hipOccupancyMaxActiveBlocksPerMultiprocessor(&number, stir, other, any({0, 0, 9000, 65536, 70000})), number); break;
     default: {
@@ -259,6 +271,9 @@ void use_device() {
 // Captures a few calls, not all of which may be captured, and runs what comes of it.
 void capture() {
     hipStream_t queue = stream();
+    // AMD's 7.2 crashes when it launches a graph in the stream of a device that is not current.
+    int device;
+    if (queue) hipStreamGetDevice(queue, &device), hipSetDevice(device);
     if (!CALL(hipStreamBeginCapture(queue, any<hipStreamCaptureMode>({0, 0, 1, 2, 9})))) return;
     hipStreamCaptureStatus capturing;
     for (int left = below(4); left > 0; left--) switch (below(8)) {
@@ -271,7 +286,12 @@ void capture() {
     hipGraph_t graph;
     hipGraphExec_t executable;
     size_t nodes, edges;
-    if (!CALL(hipStreamEndCapture(queue, &graph))) return;
+    if (!CALL(hipStreamEndCapture(queue, &graph))) {
+        // On AMD's runtime the stream stays spoiled for good.
+        for (hipStream_t& it : streams)
+            if (it == queue) hipStreamDestroy(it), it = nullptr;
+        return;
+    }
     CALL(hipGraphGetNodes(graph, nullptr, &nodes), (long long)nodes);
     CALL(hipGraphGetEdges(graph, nullptr, nullptr, &edges), (long long)edges);
     if (CALL(hipGraphInstantiateWithFlags(&executable, graph, any({0, 0, 1, 64})))) {
@@ -287,6 +307,8 @@ int main(int, char** argv) {
     state = std::atoll(argv[1]) + 1;
     for (char& byte : host) byte = below(256);
     for (int step = 0; step < STEPS; step++) {
+        // Each step has its own numbers and its own paragraph, so that a difference in one need not upset the next.
+        state = (std::atoll(argv[1]) * STEPS + step) * 0x9e3779b97f4a7c15, below(1), std::puts("step");
         Buffer& checked = buffers[below(SLOTS)];
         switch (below(16)) {
         case 0: case 1: allocate(); break;
@@ -301,7 +323,9 @@ int main(int, char** argv) {
         case 14: capture(); break;
         default: CALL(hipMemcpy(seen, checked.start, checked.bytes, hipMemcpyDefault), sum(seen, checked.bytes), sum(host, 70000));
         }
-        if (below(8) == 0) below(2) ? CALL(hipGetLastError()) : CALL(hipPeekAtLastError());
+        if (int device; below(2)) hipGetDevice(&device);
+        if (below(4) == 0) below(2) ? CALL(hipGetLastError()) : CALL(hipPeekAtLastError());
         settle();
+        hipGetLastError();
     }
 }

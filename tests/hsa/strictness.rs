@@ -1,8 +1,17 @@
 //! The simulator refuses each mistake in `careless.h`, and says what it is.
 
-use anyhip_tests::{Engine, Trial, ensure, once};
+use std::path::PathBuf;
+
+use anyhip_tests::{Build, Engine, Result, Trial, ensure, once};
 
 use crate::{REFUSAL, case};
+
+/// One kernel, as a bare code object for gfx90a.
+fn code() -> Result<PathBuf> {
+    let size = "__builtin_amdgcn_workgroup_size_x()";
+    let source = format!("extern \"C\" __attribute__((global)) void size(int* out) {{ *out = {size}; }}");
+    Build::text(source).targets(&["gfx90a"]).flags(&["-nogpuinc"]).code_object()
+}
 
 pub fn trials() -> Vec<Trial> {
     let mistakes = [
@@ -18,7 +27,8 @@ pub fn trials() -> Vec<Trial> {
     ];
     let trial = |(name, cause): (&'static str, &'static str)| {
         once(&format!("strictness::{name}"), move || {
-            let outcome = case(name, Engine::Sim, "gfx1100")?.env("ANYHIP_DEVICES", "cpu:2").succeeds()?;
+            let outcome =
+                case(name, Engine::Sim, "gfx90a")?.env("ANYHIP_DEVICES", "cpu:2").env("CODE", code()?).succeeds()?;
             ensure!(outcome.stderr.lines().any(|line| line.contains(REFUSAL) && line.contains(cause)), "{outcome}");
             Ok(())
         })

@@ -1,7 +1,8 @@
 //! Copies that are calls and not packets.
 //!
-//! A GPU has two DMA engines, and each does its copies in order, even while the first waits for a signal. Engine 0
-//! only writes the GPU's memory from the host and engine 1 only reads it, so that a client that mixes them up is caught.
+//! A GPU has two DMA engines, and each does its copies in order, even while the first waits for a signal. ROCr limits
+//! their directions only on gfx90a. There engine 0 only uploads and engine 1 only downloads, so that a client that mixes
+//! them up is caught.
 
 use std::{
     sync::{
@@ -13,6 +14,7 @@ use std::{
     time::Duration,
 };
 
+use anyhip_code_object::Processor;
 use anyhip_device::{Address, Command, Extent, Priority, Queue, Region, Transfer};
 use anyhip_hsa_abi::{Agent, Dimensions, Interval, Pitched, Signal, Status, function::Out};
 use parking_lot::Mutex;
@@ -59,11 +61,14 @@ struct Route {
 impl Route {
     fn new(system: &'static System, to: Agent, from: Agent) -> Result<Self> {
         let gpu = system.node(from)?.or(system.node(to)?).or(system.gpus.first()).ok_or(Status::INVALID_AGENT)?;
-        let (engines, usual_engine) = match (to == HOST, from == HOST) {
-            (false, true) => (1 << UPLOADS, UPLOADS),
-            (true, false) => (1 << DOWNLOADS, DOWNLOADS),
-            _ => ((1 << DMA_ENGINES) - 1, if to == from { BY_KERNEL } else { DOWNLOADS }),
+        let is_with_host = (to == HOST) != (from == HOST);
+        let usual_engine = match from {
+            _ if to == from => BY_KERNEL,
+            HOST => UPLOADS,
+            _ => DOWNLOADS,
         };
+        let is_limited = is_with_host && system.target.processor == Processor::Gfx90a;
+        let engines = if is_limited { 1 << usual_engine } else { (1 << DMA_ENGINES) - 1 };
         Ok(Self { gpu, engines, usual_engine })
     }
 

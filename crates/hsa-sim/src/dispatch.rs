@@ -120,9 +120,14 @@ impl Processor {
             INCOMPATIBLE_ARGUMENTS,
             "kernel {name:?} has grid {grid:?} and workgroup {workgroup:?} in {dimensions} dimensions"
         );
-        let most = kernel.max_group_size.min(MAX_WORKGROUP.into());
+        // The hardware does not know a kernel's launch bound, and AMD's runtime exceeds that of its own kernels.
+        let most = MAX_WORKGROUP;
         let fits = workgroup.map(u64::from).iter().product::<u64>() <= u64::from(most);
-        require!(fits, INVALID_ARGUMENT, "kernel {name:?} has workgroup {workgroup:?}, and allows {most} work-items");
+        require!(
+            fits,
+            INVALID_ARGUMENT,
+            "kernel {name:?} has workgroup {workgroup:?}, and the GPU allows {most} work-items"
+        );
         let lds = descriptor.lds_bytes..=self.queue.gpu.device.description().max_lds_bytes;
         require!(
             lds.contains(&lds_bytes),

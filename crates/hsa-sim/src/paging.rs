@@ -66,14 +66,18 @@ impl State {
         Ok(before.ok_or(Status::INVALID_ALLOCATION)?.1)
     }
 
-    /// The mappings that the range consists of.
-    fn whole_mappings(&self, mut address: Address, bytes: u64) -> Result<Vec<Address>> {
+    /// The mappings that the range consists of. As in ROCr, it may end within the last.
+    fn mappings_of(&self, mut address: Address, bytes: u64) -> Result<Vec<Address>> {
         let (end, mut starts) = (address + bytes, Vec::new());
         while let Some(mapping) = self.mappings.get(&address).filter(|_| address < end) {
             starts.push(address);
             address = address + mapping.bytes;
         }
-        require!(address == end && bytes != 0, INVALID_ALLOCATION, "the range is not made of whole mappings");
+        require!(
+            address >= end && bytes != 0,
+            INVALID_ALLOCATION,
+            "the range is not mapped, or starts within a mapping"
+        );
         Ok(starts)
     }
 
@@ -164,7 +168,7 @@ exports! {
 
     fn hsa_amd_vmem_unmap(system, address: Address, bytes: u64) {
         let mut state = system.paged.0.lock();
-        for start in state.whole_mappings(address, bytes)? {
+        for start in state.mappings_of(address, bytes)? {
             system.memory.0.lock().pieces.remove(&start);
             state.mappings.remove(&start);
         }
@@ -175,7 +179,7 @@ exports! {
         // SAFETY: the caller gives that many.
         let rules = unsafe { items(rules, count) }?;
         let mut state = system.paged.0.lock();
-        let starts = state.whole_mappings(address, bytes)?;
+        let starts = state.mappings_of(address, bytes)?;
         for (&start, mapping) in state.mappings.iter_mut().filter(|(start, _)| starts.contains(start)) {
             system.grantable(&Vec::from_iter(rules.iter().map(|rule| rule.agent)), mapping.backing.pool)?;
             mapping.permissions.extend(rules.iter().map(|rule| (rule.agent, rule.permission)));

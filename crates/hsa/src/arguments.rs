@@ -15,6 +15,7 @@ use crate::{
 
 /// Compilers widen loads of the arguments, so this much after the last of them must be there too.
 const OVERRUN: u64 = 64;
+const MOST_PREFETCHED: u64 = 512;
 const LEAST_BLOCK_BYTES: u64 = 16 << 10;
 const MOST_IDLE_BYTES: u64 = 8 << 20;
 
@@ -75,6 +76,7 @@ impl Block {
         assert!(room <= self.room());
         let address = Address((self.next.0 + kernel.alignment - 1) & !(kernel.alignment - 1));
         self.next = self.next + room;
+        prefetch(self.next + room, room.min(MOST_PREFETCHED));
         // SAFETY: the range is this block's, the host may write it, and no kernel has been given it yet.
         let place = unsafe { std::slice::from_raw_parts_mut(address.as_ptr(), kernel.arguments.bytes()) };
         kernel.arguments.write(place, launch, apertures);
@@ -94,6 +96,18 @@ impl Block {
             }
         }
     }
+}
+
+/// Fetches memory that the next launches will write. The GPU had it last, and the next lock would wait for each miss.
+pub fn prefetch(start: Address, bytes: u64) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..bytes).step_by(64) {
+        // SAFETY: it is a hint, which no address can make fault, and which older processors ignore.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) (start + offset).0, options(nostack, readonly, preserves_flags))
+        };
+    }
+    _ = (start, bytes);
 }
 
 /// Device memory is write-combining, which the locked instruction of an ordinary fence is not promised to order.

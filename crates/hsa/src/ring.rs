@@ -17,7 +17,15 @@ use anyhip_hsa_abi::{
     self as abi, BarrierPacket, Header, PacketType, QueueDescriptor, QueuePriority, QueueType, Scope,
 };
 
-use crate::{arguments::Block, copy::Engine, device::Gpu, fault, host_call::Caller, module::HsaKernel, signal::Signal};
+use crate::{
+    arguments::{Block, prefetch},
+    copy::Engine,
+    device::Gpu,
+    fault,
+    host_call::Caller,
+    module::HsaKernel,
+    signal::Signal,
+};
 
 const PACKETS: u32 = 16 << 10;
 const ARGUMENT_BYTES: u64 = 255 << 10;
@@ -232,6 +240,7 @@ impl Ring {
                 AtomicU32::from_ptr(slot).store(words.read() & !0xffff | u32::from(header.0), Release);
             }
             (rocr.hsa_signal_store_screlease)(self.doorbell, (start + count - 1) as i64);
+            prefetch(self.slots + ((start + count + 1) & (self.size - 1)) * size_of::<Packet>() as u64, 1);
         }
         self.written += count;
     }

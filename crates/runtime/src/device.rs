@@ -14,6 +14,8 @@ use crate::services::Services;
 use crate::stream::{BusyStreams, Ordering, Stream};
 use crate::{Error, Handle, Result, Runtime, Status, checking, ensure, limits, require, thread};
 
+/// `hipDeviceScheduleSpin`.
+const DEFAULT_FLAGS: u32 = 1;
 const DEFAULT_STACK_BYTES: u64 = 1024;
 const DEFAULT_HEAP_BYTES: u64 = 8 << 20;
 
@@ -75,7 +77,7 @@ impl Device {
             fault: Mutex::new(None),
             faulted: AtomicBool::new(false),
             peers: Mutex::default(),
-            flags: AtomicU32::new(0),
+            flags: AtomicU32::new(DEFAULT_FLAGS),
             active: AtomicBool::new(false),
             stack_bytes: AtomicU64::new(DEFAULT_STACK_BYTES),
             heap_bytes: AtomicU64::new(DEFAULT_HEAP_BYTES),
@@ -233,7 +235,7 @@ impl Device {
         self.faulted.store(false, Release);
         Stream::destroy_all(self);
         memory::free_all(self);
-        self.flags.store(0, Relaxed);
+        self.flags.store(DEFAULT_FLAGS, Relaxed);
         self.active.store(false, Relaxed);
         self.services.reset(self)
     }

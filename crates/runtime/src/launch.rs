@@ -41,7 +41,9 @@ impl Shape {
         let bound = function.kernel.max_group_size;
         if size.contains(&0) || work_items == 0 {
             return refuse(self.impossible, format_args!("a size is zero"));
-        } else if work_items > limits::WORKGROUP_SIZE {
+        }
+        function.lds_bytes(self.dynamic_lds_bytes)?;
+        if work_items > limits::WORKGROUP_SIZE {
             return refuse(self.impossible, format_args!("a block has at most {} threads", limits::WORKGROUP_SIZE));
         } else if work_items > bound {
             return refuse(Status::LaunchFailure, format_args!("its launch bound is {bound} threads"));
@@ -81,7 +83,6 @@ pub struct KernelCall<'a> {
 impl<'a> KernelCall<'a> {
     pub fn new(function: Arc<Function>, given: Address, shape: Shape, arguments: &'a [u8]) -> Result<Self> {
         let geometry = shape.geometry(&function)?;
-        function.lds_bytes(shape.dynamic_lds_bytes)?;
         function.prepare()?;
         let dynamic_lds_bytes = shape.dynamic_lds_bytes as u32;
         Ok(Self { function, given, geometry, dynamic_lds_bytes, arguments: arguments.into(), grid: None })

@@ -74,7 +74,7 @@ CASE(b11_reset_drops_streams_memory_and_flags) {
     OK(hipDeviceReset());
     FAILS(hipFree(memory), InvalidValue);
     FAILS(hipStreamQuery(stream), ContextIsDestroyed);
-    EQUAL(get(hipGetDeviceFlags), 0);
+    EQUAL(get(hipGetDeviceFlags), hipDeviceScheduleSpin);
     memory = on_device();
     append<<<1, 1>>>(memory, 7);
     EQUAL(fetch(memory), 7);

@@ -1,7 +1,7 @@
 //! Capturing streams into graphs.
 
 use anyhip_runtime::graph::{Graph, Node};
-use anyhip_runtime::stream::{CaptureMode, CaptureStatus};
+use anyhip_runtime::stream::{CaptureMode, CaptureStatus, Ordering};
 
 use super::prelude::*;
 
@@ -16,7 +16,11 @@ exports!(
     #[export(hipStreamBeginCapture, 4.3)]
     #[export(hipStreamBeginCapture_spt, 5.3, per_thread)]
     fn begin(call: Call, stream: Handle<Stream>, mode: u32) -> Result<()> {
-        call.stream(stream)?.begin_capture(capture_mode(mode)?, None)
+        let stream = call.stream(stream)?;
+        // That the null stream cannot be captured comes before a bad mode.
+        let mode = capture_mode(mode)
+            .or_else(|error| (stream.ordering() == Ordering::Null).then_some(CaptureMode::Global).ok_or(error))?;
+        stream.begin_capture(mode, None)
     }
 
     #[export(hipStreamBeginCaptureToGraph, 6.1)]

@@ -26,11 +26,13 @@ pub fn kind(direction: Direction) -> u32 {
 }
 
 pub fn linear(to: Address, from: Address, bytes: u64, kind: u32) -> Result<Copy> {
+    // The size and the pointers are looked at before the kind.
+    let is_moot = bytes == 0 || to.is_null() || from.is_null();
     Copy::linear(
         to,
         from,
         bytes,
-        if bytes == 0 { direction(kind).unwrap_or(Direction::Inferred) } else { direction(kind)? },
+        if is_moot { direction(kind).unwrap_or(Direction::Inferred) } else { direction(kind)? },
     )
 }
 
@@ -70,7 +72,7 @@ exports!(
     #[export(hipMemcpyAsync, 4.2)]
     #[export(hipMemcpyAsync_spt, 5.2, per_thread)]
     fn copy_async(call: Call, to: Address, from: Address, bytes: u64, kind: u32, stream: Handle<Stream>) -> Result<()> {
-        call.enqueue(linear(to, from, bytes, kind)?, stream)
+        call.enqueue(Copy::linear(to, from, bytes, direction(kind)?)?, stream)
     }
 
     #[export(hipMemcpyWithStream, 4.2)]

@@ -11,12 +11,13 @@ const DEVICE_FLAGS_ARE_GIVEN: u32 = 1;
 const FOUR_BYTE_BANKS: u32 = 1;
 const PCI_EXPRESS: u32 = 2;
 
-fn limit(code: i32) -> Result<Limit> {
+fn limit(call: Call, code: i32) -> Result<Limit> {
     match code {
         0 => Ok(Limit::StackBytes),
         // The size of `printf`'s buffer, and ABI 7's limits on scratch memory.
         ..0 | 1 | 0x1000..=0x1002 => Err(Status::UnsupportedLimit.into()),
         2 => Ok(Limit::HeapBytes),
+        _ if call.abi == Abi::V7 => Err(Status::UnsupportedLimit.into()),
         _ => unknown("limit", code),
     }
 }
@@ -101,12 +102,12 @@ exports!(
 
     #[export(hipDeviceGetLimit, 4.2)]
     fn get_limit(call: Call, bytes: Out<u64>, which: i32) -> Result<()> {
-        bytes.set_with(|| Ok(call.current_device()?.limit(limit(which)?)))
+        bytes.set_with(|| Ok(call.current_device()?.limit(limit(call, which)?)))
     }
 
     #[export(hipDeviceSetLimit, 5.3)]
     fn set_limit(call: Call, which: i32, bytes: u64) -> Result<()> {
-        call.current_device()?.set_limit(limit(which)?, bytes)
+        call.current_device()?.set_limit(limit(call, which)?, bytes)
     }
 
     #[export(hipDeviceGetCacheConfig, 4.2)]
@@ -150,7 +151,7 @@ exports!(
 
     #[export(hipDeviceCanAccessPeer, 4.2)]
     fn can_access_peer(call: Call, answer: Out<i32>, device: i32, peer: i32) -> Result<()> {
-        answer.set_with(|| Ok(call.device(device)?.can_reach(call.device(peer)?).into()))
+        answer.set_with(|| Ok((device != peer && call.device(device)?.can_reach(call.device(peer)?)).into()))
     }
 
     #[export(hipDeviceEnablePeerAccess, 4.2)]

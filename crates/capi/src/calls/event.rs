@@ -59,6 +59,7 @@ exports!(
     #[export(hipStreamWaitEvent, 4.2)]
     #[export(hipStreamWaitEvent_spt, 5.2, per_thread)]
     fn wait(call: Call, stream: Handle<Stream>, event: Handle<Event>, flags: u32) -> Result<()> {
+        check_flags(flags, EXTERNAL.into())?;
         let waiter = call.stream(stream).map_err(|error| error.with_status(Status::InvalidHandle))?;
         let awaited = event.get()?;
         if flags == EXTERNAL && waiter.is_capturing() {

@@ -53,7 +53,7 @@ exports!(
     #[export(hipHostMalloc, 4.2, immediate)]
     fn allocate_host(call: Call, pointer: Out<Address>, bytes: u64, flags: u32) -> Result<()> {
         require!(
-            flags & COHERENT_AND_NOT != COHERENT_AND_NOT,
+            bytes == 0 || flags & COHERENT_AND_NOT != COHERENT_AND_NOT,
             InvalidValue,
             "the flags ask for coherence and for none"
         );

@@ -128,7 +128,10 @@ exports!(
 
     #[export(hipFuncGetAttributes, 4.2)]
     fn attributes(call: Call, attributes: Out<hipFuncAttributes>, kernel: Address) -> Result<()> {
-        attributes.set_with(|| describe(call, &*call.kernel(kernel, call.current_device()?)?))
+        let unknown = if kernel.is_null() { Status::InvalidDeviceFunction } else { Status::InvalidSymbol };
+        let device = call.current_device()?;
+        attributes
+            .set_with(|| describe(call, &*call.kernel(kernel, device).map_err(|error| error.with_status(unknown))?))
     }
 
     #[export(hipFuncGetAttribute, 4.2)]

@@ -1,7 +1,7 @@
 //! Asking what a pointer is. Programs ask this of any pointer, so "not HIP's" is an answer and is not reported.
 
 use anyhip_device::MemoryKind;
-use anyhip_runtime::memory::{self, Allocation};
+use anyhip_runtime::memory::{self, Allocation, Origin};
 
 use super::prelude::*;
 
@@ -115,8 +115,8 @@ exports!(
     }
 
     #[export(hipMemPtrGetInfo, 4.2)]
-    fn size(_: Call, pointer: Address, bytes: Out<u64>) -> Result<()> {
-        bytes.set(find(pointer)?.bytes)
+    fn size(call: Call, pointer: Address, bytes: Out<u64>) -> Result<()> {
+        bytes.set(if pointer.is_null() && call.abi == Abi::V7 { 0 } else { find(pointer)?.bytes })
     }
 
     #[export(hipHostGetDevicePointer, 4.2)]
@@ -128,7 +128,10 @@ exports!(
     #[export(hipHostGetFlags, 4.2)]
     fn host_flags(_: Call, flags: Out<u32>, pointer: Address) -> Result<()> {
         let memory = find(pointer)?;
-        anyhip_runtime::ensure(memory.kind != MemoryKind::Device, Status::InvalidValue)?;
+        anyhip_runtime::ensure(
+            memory.kind != MemoryKind::Device && memory.origin != Origin::Registered,
+            Status::InvalidValue,
+        )?;
         flags.set(memory.flags)
     }
 );
