@@ -53,6 +53,22 @@ CASE(padding_of_a_pitched_image) {
     });
 }
 
+struct alignas(16) Four {
+    float x, y, z, w;
+};
+
+CASE(tile_staged_in_shared_memory) {
+    Four* in = unwritten<Four>(128);
+    float* out = unwritten<float>(128);
+    OK(hipMemset(in, 0, 100 * sizeof(Four)));
+    launch(1, 128, KERNEL {
+        __shared__ Four tile[128];
+        tile[127 - TX] = in[TX];  // finds: uninitialised
+        __syncthreads();
+        if (TX >= 28 - BUG) out[TX] = tile[TX].x + tile[TX].y + tile[TX].z + tile[TX].w;
+    });
+}
+
 struct alignas(16) Padded {
     int key, spare;
     double value;

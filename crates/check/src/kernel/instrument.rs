@@ -15,9 +15,11 @@ use super::{
 };
 
 /// The tasks that any number of probes share come first.
-const SHARED: [Task; 4] = [Task::Use { copied: false }, Task::Use { copied: true }, Task::Fence, Task::Yield];
+const SHARED: [Task; 5] =
+    [Task::Use { copied: false }, Task::Use { copied: true }, Task::Fence, Task::Yield, Task::Deposit];
 const FENCE: u32 = 2;
 const YIELD: u32 = 3;
+const DEPOSIT: u32 = 4;
 
 /// A function that is not `checked` gets only the probes that make its global accesses.
 pub fn instrument(function: Function, checked: bool) -> (Function, Vec<Task>, Listening) {
@@ -132,7 +134,13 @@ impl Instrumenter<'_> {
             _ => unreachable!("it touches memory"),
         };
         let is_copy = |&word: &Value| action == Action::Store && self.copies.contains(word);
-        let (copied, computed): (Vec<_>, Vec<_>) = inst.args[2..].iter().copied().partition(is_copy);
+        // Staging a value in LDS is not yet a use of it.
+        let (deposited, used) = inst.args[2..].split_at(if (space, action) == (Space::Lds, Action::Store) {
+            inst.args.len() - 2
+        } else {
+            0
+        });
+        let (copied, computed): (Vec<_>, Vec<_>) = used.iter().copied().partition(is_copy);
         let ticket = self.tickets.of(&[&[address][..], &computed].concat());
         self.hand_in(Some(mask), ticket, false);
         // One bad word must not hide behind another that a copy may have.
@@ -162,6 +170,12 @@ impl Instrumenter<'_> {
             loaded.extend((0..tickets).map(|word| (results[..given].get(word).copied(), results[given + word])));
             if let (Action::Atomic(_), &[low, ref high @ ..]) = (action, &results[..]) {
                 self.replaced[value] = Some(high.first().map_or(low, |&high| b.pack(low, high)));
+            }
+        }
+        for (offset, &word) in (0..).step_by(4).zip(deposited) {
+            if let Some(ticket) = self.tickets.of(&[word]) {
+                let has_one = b.and(mask, b.ne(ticket, b.u32(0)));
+                self.probe(DEPOSIT, false, &[has_one, b.add(address, b.u32(offset)), ticket], 0);
             }
         }
         match loaded[..] {

@@ -36,6 +36,8 @@ pub enum Task {
     Use {
         copied: bool,
     },
+    /// `[address, ticket]`: a word that has just been stored in LDS has this ticket, for whoever loads it.
+    Deposit,
     /// For the device or the system.
     Fence,
     Yield,

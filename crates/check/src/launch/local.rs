@@ -30,6 +30,8 @@ pub struct Lds {
     listed_zones: u64,
     listed: Vec<Listed>,
     addresses: Vec<u32>,
+    /// For each word, once the workgroup has stored any that has one.
+    tickets: Vec<u32>,
 }
 
 /// A load, whose addresses follow those of the one before.
@@ -47,7 +49,35 @@ impl Lds {
         Self { stamps, zone_bits: bytes.div_ceil(64).next_power_of_two().ilog2(), ..Self::default() }
     }
 
-    /// At a barrier, and between workgroups.
+    pub fn start_group(&mut self) {
+        self.tickets.clear();
+        self.start_interval();
+    }
+
+    #[cold]
+    pub fn deposit(&mut self, probe: &Probe) {
+        self.tickets.resize(self.stamps.len(), 0);
+        for lane in lanes_in(probe.mask) {
+            if let Some(ticket) = self.tickets.get_mut(probe.words[0][lane] as usize / 4) {
+                *ticket = probe.words[1][lane];
+            }
+        }
+    }
+
+    /// A load takes its words' tickets along, and a store leaves them with none.
+    #[cold]
+    fn move_tickets(&mut self, site: &Site, probe: &mut Probe) {
+        for lane in lanes_in(probe.mask) {
+            let tickets = self.tickets.iter_mut().skip(probe.words[0][lane] as usize / 4);
+            for (word, ticket) in tickets.take(usize::from(site.bytes).div_ceil(4)).enumerate() {
+                match site.action {
+                    Action::Load => probe.results[word][lane] = *ticket,
+                    _ => *ticket = 0,
+                }
+            }
+        }
+    }
+
     pub fn start_interval(&mut self) {
         self.written_zones = 0;
         self.clear_list();
@@ -161,6 +191,9 @@ impl Watching {
         let (addresses, limit, size) = (probe.words[0], u64::from(self.launch.lds_bytes), u64::from(site.bytes));
         let (stamps, listens) = (self.stamps(probe), self.launch.kernel.listening.lds);
         let (Some(order), lds) = (&mut self.order, &mut self.lds) else { return };
+        if !lds.tickets.is_empty() {
+            lds.move_tickets(site, probe);
+        }
         let ((least, most), mut mask) = (extremes(probe.mask, addresses), probe.mask);
         let (is_inside, zone) = (most + size <= limit, |address: u64| (address >> lds.zone_bits).min(63));
         let zones = u64::MAX << zone(least) & u64::MAX >> (63 - zone(most + size - 1));

@@ -147,7 +147,7 @@ impl Observer for Watching {
         self.group =
             (0..3).rfold(0, |number: u64, axis| number.wrapping_mul(counts[axis].into()).wrapping_add(id[axis].into()));
         self.suspicions.clear();
-        self.lds.start_interval();
+        self.lds.start_group();
         if let Some(order) = &mut self.order {
             order.start_group(self.group);
         }
@@ -167,6 +167,7 @@ impl Observer for Watching {
                 Space::Scratch => self.scratch(&site, &mut probe),
             },
             Task::Use { copied } => lanes_in(probe.mask).for_each(|lane| self.redeem(probe.words[0][lane], copied)),
+            Task::Deposit => self.lds.deposit(&probe),
             Task::Fence => self.order.iter_mut().for_each(Order::fence),
             Task::Yield => self.order.iter_mut().for_each(Order::yields),
         }

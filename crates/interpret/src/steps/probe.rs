@@ -6,7 +6,8 @@ use crate::{
     frame::{Header, ROW, Slot},
 };
 
-const MOST_WORDS: usize = 4;
+/// An address in LDS, and four words to store there.
+const MOST_WORDS: usize = 5;
 const MOST_RESULTS: usize = 8;
 
 /// What a step needs to know of its probe, as one scalar.
