@@ -7,6 +7,7 @@
 #define hipHostMalloc cudaHostAlloc
 #define hipHostRegister cudaHostRegister
 #define hipHostUnregister cudaHostUnregister
+#define hipLaunchCooperativeKernel cudaLaunchCooperativeKernel
 #define hipMalloc cudaMalloc
 #define hipMallocAsync cudaMallocAsync
 #define hipMallocManaged cudaMallocManaged

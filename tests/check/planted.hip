@@ -4,9 +4,13 @@
 // A comment `finds: KIND` marks the line to be reported, `with` the other side of a race if that is another line, and
 // `made` and `freed` the calls that the finding must name.
 #ifdef __NVCC__
+#include <cooperative_groups.h>
+
 #include "cuda_names.h"
 #else
 #include <hip/hip_runtime.h>
+
+#include <hip/hip_cooperative_groups.h>
 #endif
 
 #include <cstdio>

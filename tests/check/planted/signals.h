@@ -93,6 +93,22 @@ CASE(chain_that_reaches_one_link_too_far) {
     });
 }
 
+CASE(workgroup_barrier_in_place_of_a_grid_barrier) {
+    int *slots = zeros(4), *sums = zeros(4 * 128);
+    auto body = KERNEL {
+        for (int round = 1; round <= (BUG ? 1 : 3) + slots[3]; round++) {
+            if (TX == 0) slots[BX] = round;  // with
+            BUG ? __syncthreads() : cooperative_groups::this_grid().sync();
+            int next = slots[(BX + 1) % 3];  // finds: race
+            sums[ID] += next;
+            if (!BUG) cooperative_groups::this_grid().sync();
+        }
+    };
+    void* arguments[] = {&body};
+    OK(hipLaunchCooperativeKernel((void*)kernel<decltype(body)>, dim3(3), dim3(128), arguments, 0, nullptr));
+    OK(hipDeviceSynchronize());
+}
+
 CASE(waves_signal_through_shared_memory) {
     int* out = zeros(1);
     launch(1, 128, KERNEL {

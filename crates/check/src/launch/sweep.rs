@@ -147,7 +147,9 @@ impl<'a> Sweep<'a> {
         // SAFETY: the region holds the bytes that are accessed.
         let old = move |byte| unsafe { pointer::<u8>(address.wrapping_add(distance) + byte).read() };
         let changed = || changed_bytes(probe.words, lane, offset(), bytes, old);
-        if let Some(other) = visitor.visit(site, address, self.stamps.of(lane, bytes), changed) {
+        if let Some(other) = visitor.visit(site, address, self.stamps.of(lane, bytes), changed)
+            && self.region.has_races()
+        {
             self.faults.push(Fault::race(other, lane, offset(), bytes));
         }
     }

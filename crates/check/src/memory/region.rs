@@ -97,12 +97,18 @@ impl Region {
         address.wrapping_add(self.alias.as_ref().filter(|_| !self.is_shared.load(Relaxed)).map_or(0, Alias::distance))
     }
 
-    /// `None` for the runtime's own memory, which the host uses while kernels run.
+    /// `None` for the runtime's own pinned memory, which the host uses while kernels run.
     #[inline(always)]
     pub fn shadow(&self) -> Option<&Shadow> {
         let allocation = self.allocation();
-        let create = || (allocation.owner != Owner::Runtime).then(|| Shadow::new(&allocation.addresses()).ok())?;
+        let is_the_hosts = allocation.owner == Owner::Runtime && allocation.kind != MemoryKind::Device;
+        let create = || (!is_the_hosts).then(|| Shadow::new(&allocation.addresses()).ok())?;
         self.shadow.get_or_init(create).as_ref()
+    }
+
+    /// In the runtime's memory only signals matter, such as those of a grid barrier.
+    pub fn has_races(&self) -> bool {
+        self.allocation().owner != Owner::Runtime
     }
 
     /// Lets the host use it, after which nothing is known of what is written. Gives whether it was hidden.

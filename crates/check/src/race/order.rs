@@ -2,7 +2,7 @@
 //!
 //! A workgroup has one time, which moves on at barriers, fences and possible signals. A wave that reads what another
 //! stored, by an atomic or volatile access, hears a signal. It then knows that the other's loads are done, and those
-//! stores that a fence came after. As on the hardware, its plain loads see these stores only after a fence of its own.
+//! stores that a fence came after. As on the hardware, its plain loads see these stores only with a fence of its own.
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
@@ -27,6 +27,8 @@ struct Wave {
     published: Clock,
     /// It has not stored to global memory since a fence.
     is_fenced: bool,
+    /// AMD's grid barrier empties the cache before it waits, and not after. So an earlier fence acquires too.
+    has_fenced: bool,
 }
 
 /// One thread's view of a launch.
@@ -113,7 +115,8 @@ impl Order {
     }
 
     pub fn fence(&mut self) {
-        self.waves[self.wave as usize].is_fenced = true;
+        let wave = &mut self.waves[self.wave as usize];
+        (wave.is_fenced, wave.has_fenced) = (true, true);
         if self.listens() {
             self.tick();
             let [own, all] = [Some(self.wave), None].map(|wave| self.key(self.group(), wave, Earlier::Store));
@@ -156,9 +159,11 @@ impl Order {
         // Within a workgroup a fence is only a wait, which leaves no trace in the IR.
         if is_neighbour {
             wave.heard.raise(stores, after);
-            wave.acquired = wave.heard.clone();
         } else {
             wave.heard.raise(all, after);
+        }
+        if is_neighbour || wave.has_fenced {
+            wave.acquired = wave.heard.clone();
         }
     }
 
