@@ -1,7 +1,7 @@
 //! The limits that all devices share: AMD's, and anyhip's own.
 
 pub const WORKGROUP_SIZE: u32 = 1024;
-/// What a device reports. A launch is held only to fewer than 2^32 work-items in each dimension.
+/// What a device reports. As with AMD, only `hipModuleLaunchKernel` is held to it.
 pub const GRID_SIZE: [u32; 3] = [i32::MAX as u32, 1 << 16, 1 << 16];
 /// The barrier of a cooperative launch counts workgroups in 16 bits.
 pub const COOPERATIVE_WORKGROUPS: u64 = u16::MAX as u64;

@@ -60,3 +60,13 @@ CASE(a_run_of_bytes_goes_on_from_one_row_of_an_array_to_the_next) {
     TRUE(found == wanted);
     FAILS(hipMemcpyFromArray(found.data(), array, 5, 1, 24, hipMemcpyDeviceToHost), InvalidValue);
 }
+
+// stderr: that are left of the array's row
+CASE(driver_style_linear_copies_stay_in_an_arrays_first_row) {
+    hipChannelFormatDesc channels = hipCreateChannelDesc<int>();
+    hipArray_t array;
+    int row[5] = {};
+    OK(hipMallocArray(&array, &channels, 4, 2));
+    OK(hipMemcpyHtoA(array, 0, row, 16));
+    FAILS(hipMemcpyHtoA(array, 0, row, 20), InvalidValue), FAILS(hipMemcpyAtoH(row, array, 4, 16), InvalidValue);
+}

@@ -146,3 +146,11 @@ CASE(a_modules_managed_variables_start_with_their_values_and_are_shared_with_the
     OK(hipModuleUnload(module));
     EQUAL(get(hipPointerGetAttributes, tally).type, hipMemoryTypeUnregistered);
 }
+
+// file: MANAGED
+// stderr: the grid [1, 65537, 1] is above the device's
+CASE(a_modules_launch_is_held_to_the_grid_that_the_device_reports) {
+    hipFunction_t function = get(hipModuleGetFunction, get(hipModuleLoad, getenv("MANAGED")), "raise_tally");
+    const unsigned rows = attribute(hipDeviceAttributeMaxGridDimY) + 1;
+    FAILS(hipModuleLaunchKernel(function, 1, rows, 1, 1, 1, 1, 0, 0, 0, 0), InvalidValue);
+}

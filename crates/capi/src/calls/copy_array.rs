@@ -112,7 +112,7 @@ exports!(
     #[export(hipMemcpyHtoA, 4.2, synchronous)]
     #[export(hipMemcpyDtoA, 6.2, synchronous)]
     fn write(call: Call, to: Handle<Array>, offset: u64, from: Address, bytes: u64) -> Result<()> {
-        with_device(Run::in_array(to, offset, 0, bytes)?, Run::Memory(from), bytes)?
+        with_device(Run::in_first_row(to, offset, bytes)?, Run::Memory(from), bytes)?
             .try_for_each(|copy| call.perform(copy))
     }
 
@@ -125,14 +125,14 @@ exports!(
         bytes: u64,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        with_device(Run::in_array(to, offset, 0, bytes)?, Run::Memory(from), bytes)?
+        with_device(Run::in_first_row(to, offset, bytes)?, Run::Memory(from), bytes)?
             .try_for_each(|copy| call.enqueue(copy, stream))
     }
 
     #[export(hipMemcpyAtoH, 4.2, synchronous)]
     #[export(hipMemcpyAtoD, 6.2, synchronous)]
     fn read(call: Call, to: Address, from: Handle<Array>, offset: u64, bytes: u64) -> Result<()> {
-        with_device(Run::Memory(to), Run::in_array(from, offset, 0, bytes)?, bytes)?
+        with_device(Run::Memory(to), Run::in_first_row(from, offset, bytes)?, bytes)?
             .try_for_each(|copy| call.perform(copy))
     }
 
@@ -145,7 +145,7 @@ exports!(
         bytes: u64,
         stream: Handle<Stream>,
     ) -> Result<()> {
-        with_device(Run::Memory(to), Run::in_array(from, offset, 0, bytes)?, bytes)?
+        with_device(Run::Memory(to), Run::in_first_row(from, offset, bytes)?, bytes)?
             .try_for_each(|copy| call.enqueue(copy, stream))
     }
 
@@ -158,7 +158,7 @@ exports!(
         from_offset: u64,
         bytes: u64,
     ) -> Result<()> {
-        let (to, from) = (Run::in_array(to, to_offset, 0, bytes)?, Run::in_array(from, from_offset, 0, bytes)?);
+        let (to, from) = (Run::in_first_row(to, to_offset, bytes)?, Run::in_first_row(from, from_offset, bytes)?);
         with_device(to, from, bytes)?.try_for_each(|copy| call.perform(copy))
     }
 );

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhip_runtime::launch::{self, Configuration, Grid, KernelCall, Shape, Together};
 use anyhip_runtime::module::Function;
-use anyhip_runtime::{Device, Event};
+use anyhip_runtime::{Device, Event, limits};
 use smallvec::SmallVec;
 
 use super::prelude::*;
@@ -250,7 +250,10 @@ exports!(
         arguments: Pointers,
         extra: Pointers,
     ) -> Result<()> {
-        let (grid, block) = (Grid::Blocks([grid_x, grid_y, grid_z]), [block_x, block_y, block_z]);
+        let (blocks, most) = ([grid_x, grid_y, grid_z], limits::GRID_SIZE);
+        let fits = (0..3).all(|axis| blocks[axis] <= most[axis]);
+        require!(fits, InvalidValue, "the grid {blocks:?} is above the device's {most:?}");
+        let (grid, block) = (Grid::Blocks(blocks), [block_x, block_y, block_z]);
         Request { extra, ..Request::of_module(function, grid, block, shared_bytes.into(), arguments)? }
             .submit(call, stream)
     }

@@ -24,6 +24,14 @@ impl Run {
         Ok(Self::Array(array.place([0; 3])?, y * width + x))
     }
 
+    /// For the driver-style calls, which reach only an array's first row.
+    pub fn in_first_row(array: Handle<Array>, x: u64, bytes: u64) -> Result<Self> {
+        let run = Self::in_array(array, x, 0, bytes)?;
+        let room = array.get()?.extent().width - x;
+        require!(bytes <= room, InvalidValue, "{bytes} bytes run past the {room} that are left of the array's row");
+        Ok(run)
+    }
+
     /// The largest rectangle that starts `done` bytes into the run and has nothing else in it, if there is a limit.
     fn room(self, done: u64) -> Option<(u64, u64)> {
         let Self::Array(Place { width, rows, .. }, start) = self else { return None };
