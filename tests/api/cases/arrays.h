@@ -70,3 +70,11 @@ CASE(driver_style_linear_copies_stay_in_an_arrays_first_row) {
     OK(hipMemcpyHtoA(array, 0, row, 16));
     FAILS(hipMemcpyHtoA(array, 0, row, 20), InvalidValue), FAILS(hipMemcpyAtoH(row, array, 4, 16), InvalidValue);
 }
+
+CASE(an_array_is_a_type_of_memory) {
+    hipChannelFormatDesc channels = hipCreateChannelDesc<int>();
+    hipArray_t array;
+    unsigned type;
+    OK(hipMallocArray(&array, &channels, 4));
+    OK(hipPointerGetAttribute(&type, HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, array)), EQUAL(type, hipMemoryTypeArray);
+}

@@ -1,11 +1,12 @@
 //! Asking what a pointer is. Programs ask this of any pointer, so "not HIP's" is an answer and is not reported.
 
 use anyhip_device::MemoryKind;
-use anyhip_runtime::memory::{self, Allocation, Origin};
+use anyhip_runtime::memory::{self, Allocation, Array, Origin};
 
 use super::prelude::*;
 
 const NO_DEVICE: i32 = -2;
+const MEMORY_TYPE: u32 = 2;
 const SYNCHRONOUS: u32 = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,10 +60,13 @@ exports!(
     /// The widths are those that AMD's runtime writes.
     #[export(hipPointerGetAttribute, 5.0)]
     fn attribute(call: Call, value: Out<()>, attribute: u32, pointer: Address) -> Result<()> {
+        if attribute == MEMORY_TYPE && Handle::<Array>::from_bits(pointer.0).find().is_some() {
+            return value.cast().set(MemoryType::Array.code(call.abi));
+        }
         let memory = find(pointer)?;
         let on_host = memory.kind != MemoryKind::Device;
         match attribute {
-            2 => value.cast().set(if on_host { MemoryType::Host } else { MemoryType::Device }.code(call.abi)),
+            MEMORY_TYPE => value.cast().set(if on_host { MemoryType::Host } else { MemoryType::Device }.code(call.abi)),
             3 => value.cast().set(memory.address_on(call.current_device()?, pointer)),
             4 if on_host => value.cast().set(pointer),
             4 => value.cast().set(Address::NULL).and(Err(Status::InvalidValue.into())),
