@@ -45,6 +45,8 @@ fn describe(work: &Work<'_>) -> (String, String) {
         Work::Child(child) => return (format!("graph_{}", child.id), String::new()),
         Work::Copy(copy) => {
             let kind = match copy.direction {
+                Direction::HostToDevice if !copy.to.array.is_null() => "MEMCPY\nHtoA",
+                Direction::DeviceToHost if !copy.from.array.is_null() => "MEMCPY\nAtoH",
                 _ if !copy.extent.is_linear() => "MEMCPY",
                 Direction::HostToHost => "MEMCPY\nHtoH",
                 Direction::HostToDevice => "MEMCPY\nHtoD",
