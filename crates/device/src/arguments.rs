@@ -47,7 +47,14 @@ impl ArgumentTemplate {
         explicit.copy_from_slice(&launch.arguments[..explicit.len()]);
         rest.fill(0);
         for (place, hidden) in &self.hidden {
-            block[place.clone()].copy_from_slice(&value(*hidden, launch, apertures).to_le_bytes()[..place.len()]);
+            let bytes = value(*hidden, launch, apertures).to_le_bytes();
+            // A copy of a fixed size is one store, where any other is a call.
+            match &mut block[place.clone()] {
+                field @ [_, _] => field.copy_from_slice(&bytes[..2]),
+                field @ [_, _, _, _] => field.copy_from_slice(&bytes[..4]),
+                field @ [_, _, _, _, _, _, _, _] => field.copy_from_slice(&bytes),
+                field => field.copy_from_slice(&bytes[..field.len()]),
+            }
         }
     }
 }
@@ -57,7 +64,7 @@ fn value(hidden: Hidden, launch: &Launch<'_>, apertures: &Apertures) -> u64 {
     match hidden {
         Hidden::BlockCount(axis) => (geometry.grid[axis] / u32::from(geometry.workgroup[axis])).into(),
         Hidden::GroupSize(axis) => geometry.workgroup[axis].into(),
-        Hidden::Remainder(axis) => geometry.remainder()[axis].into(),
+        Hidden::Remainder(axis) => (geometry.grid[axis] % u32::from(geometry.workgroup[axis])).into(),
         Hidden::GridDimensions => 3,
         Hidden::DynamicLdsSize => launch.dynamic_lds_bytes.into(),
         Hidden::PrintfBuffer => services.printf.0,

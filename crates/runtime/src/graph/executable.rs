@@ -87,7 +87,10 @@ impl Plan {
         self.user_objects.extend_from_slice(&state.user_objects);
         self.has_memory_nodes |= state.has_memory_nodes;
         let (mut positions, mut ends) = (FxHashMap::default(), FxHashMap::<_, Vec<usize>>::default());
-        let mut last = Vec::new();
+        let (count, mut last) = (state.vertices.len(), Vec::new());
+        self.steps.reserve(count);
+        positions.reserve(count);
+        ends.reserve(count);
         for id in state.order()? {
             let (vertex, position) = (&state.vertices[&id], self.steps.len());
             let mut dependencies: Vec<_> = vertex.dependencies.iter().map(|id| position - positions[id]).collect();

@@ -129,11 +129,14 @@ impl Heap {
     }
 
     pub fn idle_slab_bytes(&self) -> u64 {
-        self.state.lock().idle_bytes
+        let mut state = self.state.lock();
+        state.settle();
+        state.idle_bytes
     }
 
     /// Gives every idle slab back.
     pub fn trim(&self) {
+        self.state.lock().settle();
         self.trim_to(0);
     }
 
@@ -168,6 +171,8 @@ impl Span {
 
 #[derive(Default)]
 struct State {
+    /// The small block that was freed last, kept whole since programs often ask for the same again.
+    last_freed: Option<Span>,
     /// The gaps in shared slabs. Blocks of whole pages have slabs of their own, which keeps them aligned.
     gaps: [Gaps; 2],
     /// Each with the time at which it became idle. The oldest is the first to be given back.
@@ -231,6 +236,10 @@ impl State {
     }
 
     fn allocate(&mut self, bytes: u64) -> Option<Span> {
+        if let Some(block) = self.last_freed.take_if(|block| block.bytes == bytes) {
+            return Some(block);
+        }
+        self.settle();
         let sizes = if bytes <= SMALL_BYTES {
             let gaps = self.gaps_for(bytes);
             if let Some(&gap) = gaps.by_size.range(Span::least(bytes)..).next() {
@@ -256,6 +265,17 @@ impl State {
     }
 
     fn free(&mut self, block: Span) {
+        self.settle();
+        if block.bytes <= SHARED_SLAB_BYTES { self.last_freed = Some(block) } else { self.put_back(block) }
+    }
+
+    fn settle(&mut self) {
+        if let Some(block) = self.last_freed.take() {
+            self.put_back(block);
+        }
+    }
+
+    fn put_back(&mut self, block: Span) {
         let emptied = if block.bytes > SMALL_BYTES { Some(block) } else { self.gaps_for(block.bytes).merge(block) };
         if let Some(slab) = emptied {
             self.time += 1;
@@ -312,6 +332,7 @@ mod tests {
             live.push(block);
         }
         live.into_iter().for_each(|block| state.free(block));
+        state.settle();
         assert_eq!(BTreeSet::from_iter(std::iter::from_fn(|| state.take_idle_beyond(0))), slabs);
     }
 }
