@@ -9,11 +9,12 @@ use crate::beside_amd;
 const USUAL_SEEDS: u32 = 20;
 
 /// A call, with the start of what AMD's runtime gives and of what anyhip does. `docs/amd.md` gives the reasons.
-const LISTED: [[&str; 3]; 9] = [
+const LISTED: [[&str; 3]; 10] = [
     ["hipMemcpyToSymbol", "hipErrorInvalidMemcpyDirection", "hipSuccess"],
     ["hipMemcpyFromSymbol", "hipErrorInvalidMemcpyDirection", "hipSuccess"],
     ["hipMemcpyAsync", "hipErrorInvalidValue", "hipSuccess"],
     ["hipMemsetAsync", "hipErrorInvalidValue", "hipSuccess"],
+    ["hipMemset2D", "hipErrorInvalidValue", "hipSuccess"],
     ["hipMemGetAddressRange", "hipSuccess -1", "hipSuccess"],
     ["hipLaunchKernel", "hipErrorInvalidHandle", ""],
     // Two mistakes in one call.

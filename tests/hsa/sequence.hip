@@ -154,6 +154,8 @@ void fill(bool captured_in, hipStream_t queue) {
     case 2: CALL(hipMemsetD32(to, value, count)); break;
     case 3: {
         size_t pitch = any({64, 256}), width = any({0, 16, 64, 100}), height = any({0, 1, 3, 40});
+        // AMD's runtime does not hold this against the size of registered memory, and faults.
+        if (size_t(to - registrable[0]) < sizeof registrable) return inputs.clear();
         CALL(hipMemset2D(to, pitch, value, width, height));
         break;
     }
@@ -328,4 +330,6 @@ int main(int, char** argv) {
         settle();
         hipGetLastError();
     }
+    // AMD's runtime sometimes crashes in its exit handlers.
+    std::_Exit(0);
 }

@@ -5,7 +5,10 @@ use std::{fs, os::unix::fs::symlink, path::Path};
 use anyhip_toolchain::AmdRuntime;
 use anyhow::Result;
 
-use crate::{debian::Apt, setup};
+use crate::{
+    debian::{Apt, RELEASE},
+    setup,
+};
 
 /// The simulator is the first. The others serve scripts and headers that are not used.
 const NOT_NEEDED: [&str; 5] = ["libhsa-runtime64-1", "python3", "pciutils", "kmod", "libc6-dev"];
@@ -16,12 +19,17 @@ pub fn run(runtime: AmdRuntime) -> Result<()> {
         return Ok(());
     }
     setup::download(&root, &format!("AMD's HIP {abi} (from Debian)"), |scratch| {
+        // Otherwise apt takes these too from the release of a package that needs them.
+        let basics = ["libc6", "libstdc++6", "libgcc-s1"].map(|package| format!("{package}/{RELEASE}"));
         let (releases, packages): (&[_], _) = match abi {
             6 => (&[], ["libamdhip64-6", "rocminfo"]),
             _ => (&["experimental"], ["libamdhip64-7", "libamd-comgr3/experimental"]),
         };
         let (apt, done) = (Apt::new(scratch, releases)?, scratch.join("done"));
-        apt.download_with_dependencies(&packages, &NOT_NEEDED)?;
+        apt.download_with_dependencies(
+            &Vec::from_iter(basics.iter().map(String::as_str).chain(packages)),
+            &NOT_NEEDED,
+        )?;
         apt.unpack_into(&done)?;
         // Both releases have every function that a program built for HIP 6 imports, at the same versions.
         let library = Path::new("..").join(AmdRuntime::LIBRARIES).join(format!("libamdhip64.so.{abi}"));
