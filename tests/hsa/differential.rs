@@ -33,10 +33,7 @@ fn compare(amd: Engine) -> Result<()> {
     for seed in 0..seeds {
         let [theirs, ours] = [amd, Engine::Sim].map(|engine| {
             let run = Run::new(&program, engine).args([seed.to_string()]).env("ANYHIP_DEVICES", "hsa,cpu:2");
-            run.env("HIP_VISIBLE_DEVICES", "0,1")
-                .time_limit(Duration::from_secs(30))
-                .outcome()
-                .map(|it| format!("{}exit() -> {:?}\n", it.stdout, it.status.code()))
+            run.env("HIP_VISIBLE_DEVICES", "0,1").time_limit(Duration::from_secs(30)).succeeds().map(|it| it.stdout)
         });
         let (theirs, ours) = (theirs?, ours?);
         for (theirs, ours) in theirs.split("step\n").zip(ours.split("step\n")) {

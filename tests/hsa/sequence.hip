@@ -50,6 +50,7 @@ struct Buffer {
     char* start;
     size_t bytes;
     enum { NONE, DEVICE, PINNED, MANAGED, POOLED, REGISTERED } kind;
+    int device;
 } buffers[SLOTS];
 alignas(4096) char host[HOST_BYTES], registrable[SLOTS][1 << 17];
 hipStream_t streams[SLOTS];
@@ -117,6 +118,7 @@ void allocate() {
     default: made.kind = Buffer::DEVICE, done = CALL(hipMalloc(start, made.bytes), !*start);
     }
     if (!done || !made.start) return;
+    hipGetDevice(&made.device);
     buffer = made;
     settle();
     hipMemcpy(made.start, host, made.bytes, hipMemcpyDefault);
@@ -148,7 +150,10 @@ void fill(bool captured_in, hipStream_t queue) {
     char* to = place_or_host();
     size_t count = size();
     int value = any<int>({0, 7, 0x01020304, -1});
-    switch (captured_in ? 0 : below(5)) {
+    size_t form = captured_in ? 0 : below(5);
+    // AMD's runtime can abort on a wide fill that is not aligned.
+    if ((form == 1 || form == 2) && size_t(to) % 4) return inputs.clear();
+    switch (form) {
     case 0: CALL(hipMemsetAsync(to, value, count, queue)); break;
     case 1: CALL(hipMemsetD16(to, value, count)); break;
     case 2: CALL(hipMemsetD32(to, value, count)); break;
@@ -156,6 +161,11 @@ void fill(bool captured_in, hipStream_t queue) {
         size_t pitch = any({64, 256}), width = any({0, 16, 64, 100}), height = any({0, 1, 3, 40});
         // AMD's runtime does not hold this against the size of registered memory, and faults.
         if (size_t(to - registrable[0]) < sizeof registrable) return inputs.clear();
+        // Its 7.2 runs this on the current device even if that has no access to the memory.
+        int current;
+        hipGetDevice(&current);
+        for (Buffer& it : buffers)
+            if (size_t(to - it.start) < it.bytes && it.device != current) return inputs.clear();
         CALL(hipMemset2D(to, pitch, value, width, height));
         break;
     }
