@@ -19,7 +19,7 @@ pub fn run(runtime: AmdRuntime) -> Result<()> {
         return Ok(());
     }
     setup::download(&root, &format!("AMD's HIP {abi} (from Debian)"), |scratch| {
-        // Otherwise apt takes these too from the release of a package that needs them.
+        // Unless these are named last, apt takes them too from the release of a package that needs them.
         let basics = ["libc6", "libstdc++6", "libgcc-s1"].map(|package| format!("{package}/{RELEASE}"));
         let (releases, packages): (&[_], _) = match abi {
             6 => (&[], ["libamdhip64-6", "rocminfo"]),
@@ -27,7 +27,7 @@ pub fn run(runtime: AmdRuntime) -> Result<()> {
         };
         let (apt, done) = (Apt::new(scratch, releases)?, scratch.join("done"));
         apt.download_with_dependencies(
-            &Vec::from_iter(basics.iter().map(String::as_str).chain(packages)),
+            &Vec::from_iter(packages.into_iter().chain(basics.iter().map(String::as_str))),
             &NOT_NEEDED,
         )?;
         apt.unpack_into(&done)?;
