@@ -29,8 +29,9 @@ fn b20_only_large_copies_use_dma_and_the_streams_device_drives_them() -> Result<
         [0, null, 0, small],
         [0, 0, null, small],
         [0, null, 0, MIB],
-        [0, 1, null, MIB],
-        [1, null, 0, large],
+        // A copy on the null stream between the host and another device runs on that device's.
+        [1, 1, null, MIB],
+        [0, null, 0, large],
         [1, 0, 1, large],
         [1, 1, null, large],
     ]);

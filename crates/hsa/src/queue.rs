@@ -65,7 +65,9 @@ impl HsaQueue {
         }
         let ring = self.gpu.choose_ring(self.priority)?;
         self.reached.store(last, Release);
-        let bound = Binding { ring: MutexGuard::mutex(&ring), offset: last.wrapping_sub(ring.written) };
+        // A wait for something in this ring writes no packet. It still needs a tick of its own, or the queue would seem
+        // done and could move to a ring where nothing holds it back.
+        let bound = Binding { ring: MutexGuard::mutex(&ring), offset: (last + 1).wrapping_sub(ring.written) };
         Ok((ring, *binding.insert(bound)))
     }
 
