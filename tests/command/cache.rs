@@ -40,7 +40,8 @@ fn is_filled_shown_and_cleared(engine: Engine) -> Result<()> {
     let command = |words: &[&str]| anyhip(words).env("ANYHIP_CACHE_DIR", cache.path());
     let fill = compile(&program, &cache).args(["--block", "8x8"]).env("ANYHIP_DEVICES", engine.backend());
     expect(fill, 0, &["1 of 1 kernels for gfx1100"])?;
-    expect(command(&["cache"]), 0, &[": 2 entries"])?;
+    // Two shapes, and on NVIDIA each for three sizes of launch.
+    expect(command(&["cache"]), 0, &[if engine == Engine::Cuda { ": 6 entries" } else { ": 2 entries" }])?;
     expect(run(), 0, &["1 cache hits, 0 misses"])?;
     expect(command(&["cache", "clear"]), 0, &[": 0 entries"])?;
     expect(run(), 0, &["0 cache hits, 1 misses"]).map(drop)
