@@ -5,8 +5,8 @@
 use std::cell::LazyCell;
 
 use anyhip_ir::{
-    Binary, Block, BlockData, Function, Op, Space, Terminator, Type, Value,
-    analysis::{Dominators, Independence, Loops, are_lanes_unaware},
+    Binary, Block, Function, Op, Space, Terminator, Type, Value,
+    analysis::{Dominators, Independence, Loops, are_lanes_unaware, count_back_edges},
     passes::{self, Facts},
 };
 use cranelift_entity::{EntitySet, SecondaryMap};
@@ -64,10 +64,7 @@ struct Planner<'a, F> {
 
 /// Whether to run two wave32s as one wave64. Two vectors are too little independent work for a core.
 pub fn pairs_waves(function: &Function, facts: &Facts, vectors: Vectors) -> bool {
-    let dominators = Dominators::new(function);
-    let loops_back =
-        |(block, data): (Block, &BlockData)| data.terminator.successors().any(|to| dominators.retreats(block, to));
-    let has_work = function.values().count() > SHORT_KERNEL || function.blocks.iter().any(loops_back);
+    let has_work = function.values().count() > SHORT_KERNEL || count_back_edges(function) > 0;
     // Each of a wave's rows has its own scalars.
     let has_long_rows = facts.group_size[0] >= 2 * vectors.lanes();
     function.wave.lanes() == 2 * vectors.lanes() && has_work && has_long_rows && passes::suits_any_width(function)
@@ -124,7 +121,6 @@ impl<F: FnOnce() -> Independence> Planner<'_, F> {
     fn is_independent(&self, blocks: &[Block]) -> bool {
         let is_private = |value: Value| match self.function[value].op {
             Op::Load(access) => !access.coherent,
-            Op::Matrix(..) => false,
             op => op == Op::Any || op == Op::Phi || (op.is_pure() && !op.crosses_lanes()),
         };
         self.values(blocks).all(is_private)
